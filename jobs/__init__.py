@@ -1,0 +1,1 @@
+"""One short script per command: parse, call, print."""

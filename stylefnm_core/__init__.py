@@ -1,0 +1,1 @@
+"""StyleFNM: redraw any face photo as a passport-style photo of the same person."""

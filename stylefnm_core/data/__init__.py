@@ -1,0 +1,1 @@
+"""The manifest, data-set layouts, sampling and the rendered heads."""

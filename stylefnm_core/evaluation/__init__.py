@@ -1,0 +1,1 @@
+"""Scoring a normalizer with recognizers."""

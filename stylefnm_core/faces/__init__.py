@@ -1,0 +1,1 @@
+"""Reading photos, finding faces and aligning them."""

@@ -1,0 +1,1 @@
+"""Decoders, critics and the bundle that stores them."""
