@@ -1,0 +1,52 @@
+"""The core's `Mapper`, on Ray Data."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from cluster.connection import connected, quiet_ray_data
+from stylefnm_core.errors import UserError
+from stylefnm_core.mapping import Item, Mapper, Result, in_process
+
+FEWEST_ITEMS = 8  # fewer are done before Ray would have started
+
+
+def on_ray(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Needs a connection."""
+    import ray
+
+    def apply(row: dict[str, Any]) -> dict[str, bytes]:
+        try:
+            return {"outcome": pickle.dumps(work(pickle.loads(row["item"])))}
+        except UserError as error:  # carried as a value, or Ray would wrap it in a traceback
+            return {"outcome": pickle.dumps(error)}
+
+    if not items:
+        return
+    quiet_ray_data()
+    rows = [{"item": pickle.dumps(item)} for item in items]
+    outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(apply)
+    for row in outcomes.iter_rows():
+        outcome = pickle.loads(row["outcome"])
+        if isinstance(outcome, UserError):
+            raise outcome
+        yield outcome
+
+
+@contextlib.contextmanager
+def ray_mapper() -> Iterator[Mapper]:
+    """A mapper that connects to Ray only once there is enough work to pay for it."""
+    with contextlib.ExitStack() as stack:
+        started = False
+
+        def mapper(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+            nonlocal started
+            if not started:
+                if len(items) < FEWEST_ITEMS:
+                    return in_process(work, items)
+                stack.enter_context(connected())
+                started = True
+            return on_ray(work, items)
+
+        yield mapper

@@ -1,0 +1,59 @@
+"""What every command shares: its exit status and its progress bar."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from stylefnm_core.errors import UserError
+
+SECONDS_BETWEEN_LINES = 15
+
+
+def run(command: Callable[[], None]) -> None:
+    try:
+        command()
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("Stopped. The same command continues from here.", file=sys.stderr)
+        sys.exit(130)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[..., None]]:
+    """Gives `show(done, total, note="")`. A log, such as a Ray job's, gets a line now and then."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+        console=console,
+        speed_estimate_period=60,
+    )
+    last_line = -float("inf")
+
+    def show(done: int, total: int, note: str = "") -> None:
+        nonlocal last_line
+        if not bar.tasks:
+            bar.add_task(label, total=total, completed=done, note=note)
+            if console.is_terminal:
+                bar.start()
+        task = bar.tasks[0]
+        bar.update(task.id, completed=done, total=total, note=note)
+        due = done == total or time.monotonic() > last_line + SECONDS_BETWEEN_LINES
+        if due and not console.is_terminal:
+            last_line = time.monotonic()
+            left = int(task.time_remaining or 0)
+            clock = f", {left // 3600}:{left // 60 % 60:02d}:{left % 60:02d} left" if left else ""
+            print(f"{label} {done}/{total}{clock}  {note}".rstrip(), file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
