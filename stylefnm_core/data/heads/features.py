@@ -15,7 +15,7 @@ def complexion(person: Person, build: Build, head: Surface) -> Floats:
     planes[:] = person.skin_colour[:, None, None]
     _cheeks_and_nose(person, build, *_band(planes, head, 4, 30))
     _eyes(person, *_band(planes, head, -8, 7))
-    _brows(person, *_band(planes, head, -19, -3))
+    _brows(person, *_band(planes, head, -20, -4))
     if person.beard > -1:
         _beard(person, build, *_band(planes, head, 6, build.chin + 1))
     return planes
@@ -27,7 +27,7 @@ def with_mouth(planes: Floats, person: Person, build: Build, head: Surface, smil
     half_width, corner = mouth_corner(build, smile)
     along = np.minimum(x / half_width, 1.2)
     arch = 1 - along**2
-    upper = corner + (0.4 + 2.4 * smile) * arch  # where the upper lip ends
+    upper = corner + (1 + 2 * smile) * arch  # where the upper lip ends
     lower = upper + 4.2 * smile * arch
     fullness = (3.7 + 1.3 * person.lips) * (1 - 0.25 * smile)
     top = upper - fullness * (0.85 * arch - 0.2 * bump(x, 0, 2))
@@ -46,7 +46,7 @@ def with_mouth(planes: Floats, person: Person, build: Build, head: Surface, smil
 
 
 def mouth_corner(build: Build, smile: float) -> tuple[float, float]:
-    return build.mouth_half_width + 2.2 * smile, MOUTH_Y - 0.4 - 2.6 * smile
+    return build.mouth_half_width + 2.2 * smile, MOUTH_Y - 0.7 - 2.4 * smile
 
 
 def _band(
@@ -72,7 +72,7 @@ def _eyes(person: Person, band: Floats, x: Floats, y: Floats) -> None:
     along = outward / (7.3 + 0.8 * person.eye_size)
     arch = 1 - along**2
     middle = 0.4 - (0.06 + 0.13 * person.eye_slant) * outward
-    opening = 3.1 + 0.8 * person.eye_size
+    opening = 3.4 + 0.8 * person.eye_size
     upper, lower = middle - opening * arch, middle + 0.72 * opening * arch
     band *= 1 - 0.13 * bump(outward, 0, 9) * bump(y, -1, 4.5)
     band *= 1 - 0.14 * bump(y, upper - 2.4, 0.8) * ramp(arch, 0.5)
@@ -92,8 +92,8 @@ def _eyes(person: Person, band: Floats, x: Floats, y: Floats) -> None:
 
 def _brows(person: Person, band: Floats, x: Floats, y: Floats) -> None:
     along = (x - EYE_X - 1) / 10.5
-    middle = -10.6 - 1.8 * person.brow_height + 2 * (along - 0.15) ** 2
-    middle -= 1.5 * person.brow_slant * along
+    middle = -11.4 - 1.8 * person.brow_height + 2 * (along - 0.05) ** 2
+    middle -= (1.3 * person.brow_slant - 0.3) * along
     half_height = (1.6 + 0.85 * person.brow_weight) * (1 - 0.35 * along.clip(-0.3, 1))
     cover = ramp(half_height - np.abs(y - middle), 1.4) * ramp(1 - np.abs(along), 0.25)
     paint(band, _facial_hair(person), 0.92 * cover)

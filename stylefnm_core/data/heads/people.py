@@ -1,12 +1,13 @@
 """Who a head is: the traits that stay the same in every shot."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from stylefnm_core.data.heads.surfaces import Floats
 
-_SKIN = ((250, 218, 196), (232, 184, 150), (198, 144, 104), (146, 98, 68), (92, 60, 46))
+_SKIN = ((250, 214, 194), (232, 184, 150), (198, 144, 104), (152, 102, 70), (104, 68, 50))
 _HAIR = ((30, 26, 28), (62, 44, 36), (112, 78, 50), (172, 130, 80), (226, 194, 132))
 _IRIS = ((48, 30, 22), (104, 64, 32), (92, 116, 64), (76, 126, 176))
 
@@ -52,6 +53,7 @@ class Person:
         # Most people have none of these, which is -1.
         for name, share in (("hair_red", 0.4), ("hair_grey", 0.2), ("curl", 0.5), ("beard", 0.5)):
             trait[name] = max(-1.0, 1 - (1 - trait[name]) / share)
+        trait["hair_shade"] = 0.75 * trait["hair_shade"] - 0.25 * trait["darkness"]
         if feminine > 0:
             trait["beard"] = -1.0
             trait["hair_length"] = 0.35 + 0.65 * trait["hair_length"]
@@ -61,18 +63,18 @@ class Person:
             trait["hairline"] = -0.25 + 0.75 * trait["hairline"]
         return cls(**trait)
 
-    @property
+    @cached_property
     def skin_colour(self) -> Floats:
-        undertone = 1 + self.undertone * np.array([0.015, -0.025, 0.02], np.float32)
+        undertone = 1 + self.undertone * np.array([0.01, -0.018, 0.015], np.float32)
         return _along(_SKIN, self.darkness) * undertone
 
-    @property
+    @cached_property
     def hair_colour(self) -> Floats:
         colour = _along(_HAIR, 2 * share(self.hair_shade) ** 1.6 - 1)
         colour += (rgb(176, 70, 32) - colour) * 0.75 * share(self.hair_red)
         return colour + (rgb(205, 205, 208) - colour) * 0.9 * share(self.hair_grey)
 
-    @property
+    @cached_property
     def iris_colour(self) -> Floats:
         return _along(_IRIS, self.iris)
 

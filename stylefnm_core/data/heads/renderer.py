@@ -16,8 +16,6 @@ from stylefnm_core.data.heads.surfaces import (
     TOP,
     Floats,
     Lamp,
-    Sight,
-    Surface,
     bump,
     floats,
     paint,
@@ -67,7 +65,7 @@ class _Model:
         self.build = anatomy.Build.of(person)
         self.head = anatomy.head(person, self.build)
         self.complexion = features.complexion(person, self.build, self.head)
-        self.hair, self.hair_colour, self.hair_cover = anatomy.hair(person, self.build)
+        self.hair, self.strands, self.hair_cover = anatomy.hair(person, self.build)
         self.body = anatomy.body(person)
 
     def landmarks(self, smile: float) -> Floats:
@@ -96,48 +94,52 @@ class _View:
         return points @ turn(self.yaw).T + floats([self.shift + HALF_WIDTH, -TOP, 0])
 
     def draw(self, shirt: Floats, smile: float, frames: Floats | None) -> None:
-        model = self.model
-        behind = model.hair.seen(self.yaw, self.shift, inside=True)
-        cover = behind.cover * behind.of(model.hair_cover)
-        paint(self.canvas[:, *behind.box], model.person.hair_colour * 0.45, cover)
+        self._far_hair()
         self._body(shirt)
-        self._ear(side=1)
+        if self.yaw < 0.4:  # further round, the head hides it
+            self._ear(side=1)
         ears_behind = self.yaw < 0.1
         if ears_behind:
             self._ear(side=-1)
-        skin = features.with_mouth(model.complexion, model.person, model.build, model.head, smile)
-        self._surface(model.head, skin, gloss=0.1)
+        self._head(smile)
         if not ears_behind:
             self._ear(side=-1)
         if frames is not None:
             self._glasses(frames)
-        self._surface(model.hair, model.hair_colour, gloss=0.2, cover=model.hair_cover)
+        self._near_hair()
 
-    def _surface(
-        self, surface: Surface, colour: Floats, gloss: float, cover: Floats | None = None
-    ) -> None:
-        sight = surface.seen(self.yaw, self.shift)
-        self._lay(sight, surface.lit(colour, self.yaw, self.lamp, gloss), cover)
+    def _head(self, smile: float) -> None:
+        model = self.model
+        skin = features.with_mouth(model.complexion, model.person, model.build, model.head, smile)
+        diffuse, highlight = model.head.lit(self.yaw, self.lamp)
+        sight = model.head.seen(self.yaw, self.shift)
+        planes = np.stack([sight.of(plane) for plane in skin * diffuse + 0.1 * highlight])
+        paint(self.canvas[:, *sight.box], planes, sight.cover)
 
-    def _lay(self, sight: Sight, planes: Floats, cover: Floats | None = None) -> None:
-        seen = np.stack([sight.of(plane) for plane in planes])
-        paint(
-            self.canvas[:, *sight.box],
-            seen,
-            sight.cover * (1 if cover is None else sight.of(cover)),
-        )
+    def _far_hair(self) -> None:
+        sight = self.model.hair.seen(self.yaw, self.shift, inside=True)
+        cover = sight.cover * sight.of(self.model.hair_cover)
+        paint(self.canvas[:, *sight.box], self.model.person.hair_colour * 0.45, cover)
+
+    def _near_hair(self) -> None:
+        model = self.model
+        diffuse, highlight = model.hair.lit(self.yaw, self.lamp)
+        sight = model.hair.seen(self.yaw, self.shift)
+        planes = model.person.hair_colour[:, None, None] * sight.of(diffuse * model.strands)
+        planes += sight.of(0.2 * highlight)
+        paint(self.canvas[:, *sight.box], planes, sight.cover * sight.of(model.hair_cover))
 
     def _body(self, shirt: Floats) -> None:
-        body, build = self.model.body, self.model.build
+        body, chin = self.model.body, self.model.build.chin
         y = ROWS[body.span]
-        under_jaw = 0.92 - 0.24 * ramp(build.chin + 3 - y + 0.7 * (body.z - 18), 14) * ramp(
-            body.z + 8, 24
-        )
-        colour = self.model.person.skin_colour[:, None, None] * under_jaw
-        paint(
-            colour, shirt, ramp(y - 58 - 0.5 * body.z.clip(-8) + 0.6 * (abs(body.x) - 24).clip(0))
-        )
-        self._surface(body, colour, gloss=0.03)
+        under_jaw = ramp(chin - 10 - y + 0.7 * body.z, 14) * ramp(body.z + 8, 24)
+        below_collar = y - 54 - 0.7 * body.z.clip(-4) + 0.012 * body.x**2
+        diffuse, _ = body.lit(self.yaw, self.lamp)
+        sight = body.seen(self.yaw, self.shift)
+        skin = self.model.person.skin_colour[:, None, None]
+        planes = skin * sight.of(0.92 - 0.24 * under_jaw)
+        paint(planes, shirt, ramp(sight.of(below_collar), 1.5))
+        paint(self.canvas[:, *sight.box], planes * sight.of(diffuse), sight.cover)
 
     def _ear(self, side: int) -> None:
         """A dish that points backwards and a little outwards. The near one is `side` -1."""
@@ -181,11 +183,13 @@ class _View:
 
 def _backdrop(random: np.random.Generator) -> Floats:
     """Soft patches of colour, like a room out of focus."""
-    patches = random.uniform(0.25, 0.7) + random.uniform(-0.14, 0.14, (3, 1, 1))
+    patches = random.uniform(0.3, 0.8) + random.uniform(-0.1, 0.1, (3, 1, 1))
     patches = patches + random.uniform(-0.14, 0.14, (4, 4)) + random.uniform(0, 0.1, (3, 4, 4))
-    size = len(COLUMNS), len(ROWS)
-    planes = [cv2.resize(plane, size, interpolation=cv2.INTER_CUBIC) for plane in floats(patches)]
-    return floats(planes)
+    down, across = (
+        bump(np.linspace(0, 3, len(axis), dtype=np.float32)[:, None], floats(range(4)), 0.7)
+        for axis in (ROWS, COLUMNS)
+    )
+    return (down / down.sum(1)[:, None]) @ floats(patches) @ (across.T / across.sum(1))
 
 
 def _framed(image: cv2.typing.MatLike, view: _View, shot: Shot) -> tuple[Image, Points]:

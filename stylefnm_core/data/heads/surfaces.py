@@ -31,7 +31,7 @@ def rows(top: float, bottom: float) -> slice:
 
 def ramp(values: Floats, width: float = 1.0) -> Floats:
     """0 where `values` are negative and 1 where positive, with an edge `width` wide."""
-    return (values * (1 / width) + 0.5).clip(0, 1)
+    return (values * (1 / width) + 0.5).clip(0.0, 1.0)
 
 
 def bump(values: Floats, centre: float | Floats, width: float | Floats) -> Floats:
@@ -83,14 +83,13 @@ class Surface:
         self.normals = np.stack([-z_round, upward, x_round])
         self.normals /= np.sqrt(np.square(self.normals).sum(0) + 1e-9)
 
-    def lit(self, colour: Floats, yaw: float, lamp: Lamp, gloss: float) -> Floats:
-        """`colour` under the lamp: soft diffuse light and a highlight."""
+    def lit(self, yaw: float, lamp: Lamp) -> tuple[Floats, Floats]:
+        """The soft diffuse light at each point, and the highlight."""
         halfway = lamp.direction + floats([0, 0, 1])
         towards = np.stack([lamp.direction, halfway / np.linalg.norm(halfway)]) @ turn(yaw)
         facing, mirroring = (towards @ self.normals.reshape(3, -1)).reshape(2, *self.x.shape)
         diffuse = lamp.ambient + lamp.strength * (0.8 * facing + 0.2).clip(0, 1)
-        highlight = np.exp(16 * (mirroring - 1)) * (gloss * lamp.strength)
-        return colour * diffuse + highlight
+        return diffuse, lamp.strength * np.exp(16 * (mirroring - 1))
 
     def seen(self, yaw: float, shift: float, *, inside: bool = False) -> Sight:
         """The near wall, or the `inside` of the far one, turned by 0 to 90° and moved right."""
@@ -98,10 +97,12 @@ class Surface:
         count, angles = across.shape
         if inside:  # from the left edge round the back, which is where the rings are cut
             across = np.roll(across[:, ::-1], -(angles // 2), axis=1)
-        left, right = across.min(1), across.max(1)
+        first = across[:, : angles // 2 + 1].argmin(1)
+        left = across[np.arange(count), first]
         # Going right from the left edge, whatever fails to pass all that came before is hidden.
-        before = np.arange(angles) < across.argmin(1)[:, None]
+        before = np.arange(angles) < first[:, None]
         reach = np.maximum.accumulate(np.where(before, left[:, None], across), axis=1)
+        right = reach[:, -1]
 
         box = slice(*np.searchsorted(COLUMNS, [left.min() - 1, right.max() + 1]))
         columns = COLUMNS[box]
