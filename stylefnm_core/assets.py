@@ -69,6 +69,11 @@ def locate(name: str) -> Path:
     return path
 
 
+def name_of(sha256: str) -> str | None:
+    """The name of the known network whose file has this hash."""
+    return next((name for name, asset in ASSETS.items() if asset.sha256 == sha256), None)
+
+
 def _in_folder(asset: Asset) -> Path | None:
     folder = os.environ.get(FOLDER_VARIABLE)
     for file in asset.files if folder else ():

@@ -1,0 +1,93 @@
+"""From what a user types, or what a bundle recorded, to an `Expert`."""
+
+import hashlib
+import posixpath
+import re
+from typing import Any
+
+from stylefnm_core import assets, storage
+from stylefnm_core.errors import UserError, unknown
+from stylefnm_core.experts import onnx_file, vggface2, weight_file
+from stylefnm_core.experts.expert import Expert, check_signature, stored_copy
+from stylefnm_core.experts.preprocessing import NAMED, Preprocessing, stamped
+
+KNOWN = sorted(NAMED.keys() & assets.ASSETS.keys())
+LARGEST_FILE = 2**31 - 1  # what one ONNX file can hold
+
+
+def load_expert(spec: str) -> Expert:
+    """`spec` is a known name, a file's address, or `PREPROCESSING=ADDRESS`."""
+    if spec.lower() in KNOWN:
+        name = spec.lower()
+        weights, _ = _read(str(assets.locate(name)))
+        return Expert(name, weights, NAMED[name])
+    address, preprocessing = _split(spec)
+    weights, is_vggface2 = _read(address)
+    model = onnx_file.runnable(weights, address)
+    check_signature(model, address)
+    known = "vggface2" if is_vggface2 else assets.name_of(hashlib.sha256(weights).hexdigest())
+    sidecar = posixpath.splitext(address)[0] + ".json"
+    if preprocessing is None and storage.is_file(sidecar):
+        preprocessing = Preprocessing.parse(storage.read(sidecar), sidecar)
+    preprocessing = preprocessing or stamped(model, address) or NAMED.get(known or "")
+    if preprocessing is None:
+        raise UserError(
+            f"{address} does not state its preprocessing, and a guess would silently spoil its "
+            f"features. Write insightface={address} if it follows InsightFace (or name another of "
+            f"{', '.join(NAMED)}), or put its template, channels, mean, std and licence in {sidecar}."
+        )
+    return Expert(posixpath.basename(address), weights, preprocessing)
+
+
+def open_expert(record: dict[str, Any], folder: str) -> Expert:
+    """The expert that `Expert.save(folder)` described with `record`."""
+    try:
+        name, sha256, on_hub = record["name"], record["sha256"], record["on_hub_as"]
+        preprocessing = Preprocessing.from_json(record["preprocessing"])
+        copy = stored_copy(folder, sha256)
+    except (KeyError, TypeError, ValueError, UserError) as error:
+        raise UserError(
+            f"The record of an expert in {folder} is damaged. Restore it from a copy."
+        ) from error
+    address = str(assets.locate(on_hub)) if on_hub else copy
+    if not storage.is_file(address):
+        raise UserError(f"{address}, the expert {name}, is missing. Restore it from a copy.")
+    weights = storage.read(address)
+    if hashlib.sha256(weights).hexdigest() != sha256:
+        raise UserError(
+            f"{address} is not the expert {name} that was saved: its hash differs. Restore it from a copy."
+        )
+    return Expert(name, weights, preprocessing)
+
+
+def _split(spec: str) -> tuple[str, Preprocessing | None]:
+    if storage.is_file(spec):
+        return spec, None
+    if match := re.fullmatch(r"([\w-]+)=(.+)", spec):
+        if match[1].lower() not in NAMED:
+            raise unknown("preprocessing", match[1], NAMED)
+        return match[2], NAMED[match[1].lower()]
+    if spec.lower() in NAMED:
+        raise UserError(f"'{spec}' names only a preprocessing. Add the network: {spec}=FILE.onnx.")
+    if re.fullmatch(r"[\w-]*", spec):
+        raise unknown("recognizer", spec, KNOWN)
+    return spec, None
+
+
+def _read(address: str) -> tuple[bytes, bool]:
+    """The file as a self-contained ONNX model, and whether it held VGGFace2's weights."""
+    remedy = f"Give a recognizer's weight file, or one of {', '.join(KNOWN)}."
+    if not storage.is_file(address):
+        cause = "is a folder" if storage.is_folder(address) else "does not exist"
+        raise UserError(f"{address} {cause}. {remedy}")
+    with storage.open_file(address) as file:
+        if file.size() > LARGEST_FILE:
+            raise UserError(f"{address} is past the limit of 2 GB. {remedy}")
+        data = bytes(file.read())
+    if weight_file.is_pickled(data):
+        return vggface2.to_onnx(weight_file.read_arrays(data, address), address), True
+    model = onnx_file.parse(data, address)
+    external = list(onnx_file.external_tensors(model))
+    for tensor in external:
+        onnx_file.inline(tensor, address)
+    return (model.SerializeToString() if external else data), False
