@@ -1,0 +1,3 @@
+#include "cuda.cuh"
+
+#include "fir.h"
