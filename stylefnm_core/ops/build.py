@@ -39,7 +39,7 @@ def library(architecture: str) -> Path:
                 folder = Path(scratch)
                 (folder / "csrc").symlink_to(SOURCES)
                 (folder / "build.ninja").write_text(recipe)
-                _run([_find("ninja", sysconfig.get_path("scripts")), "--quiet"], folder)
+                _run([_find("ninja", sysconfig.get_path("scripts"))], folder)
                 (folder / "kernels.so").replace(target)
     return target
 

@@ -30,11 +30,12 @@ struct BFloat16 {
 // A GPU faults on a misaligned vector, where a CPU would carry on.
 static bool misaligned;
 
-template <typename Value>
-Value read(const Value* source) {
-  misaligned |= reinterpret_cast<uintptr_t>(source) % alignof(Value) != 0;
-  Value value;
-  std::memcpy(&value, static_cast<const void*>(source), sizeof value);
+template <typename Value, typename T>
+Value read(const T* data, int64_t offset, bool present) {
+  Value value{};
+  if (!present) return value;
+  misaligned |= reinterpret_cast<uintptr_t>(data + offset) % alignof(Value) != 0;
+  std::memcpy(static_cast<void*>(&value), data + offset, sizeof value);
   return value;
 }
 

@@ -1,8 +1,8 @@
 // Vectors, launch geometry and type dispatch, for the GPU and for the tests' CPU build alike.
 //
-// Include a platform first (cuda.cuh). It defines IN_KERNEL, UNROLL, Half, BFloat16, read and
-//   const char* launch(int device, void* stream, Kernel kernel)
-// A kernel is a struct: every thread of a block calls its run(), and after a barrier its reduce().
+// Include a platform first (cuda.cuh): IN_KERNEL, UNROLL, Half, BFloat16, read() and launch().
+// A kernel is a struct. Every thread calls its run() and, if it declares Shared memory, its
+// reduce() after a barrier.
 #pragma once
 
 #include <cstdint>
@@ -23,8 +23,9 @@ struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16) Vector {
     return result;
   }
 
-  IN_KERNEL static Vector load(const T* data) {
-    return read(reinterpret_cast<const Vector*>(data));
+  // If the values are not present, gives zeros and leaves `data` unread.
+  IN_KERNEL static Vector load(const T* data, int64_t offset, bool present = true) {
+    return read<Vector>(data, offset, present);
   }
 
   IN_KERNEL void store(T* data) const { *reinterpret_cast<Vector*>(data) = *this; }

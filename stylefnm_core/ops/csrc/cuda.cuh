@@ -6,6 +6,7 @@
 #include <cuda_runtime.h>
 
 #include <climits>
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 
@@ -13,24 +14,34 @@
 #define UNROLL _Pragma("unroll")
 
 using Half = __half;
-using BFloat16 = __nv_bfloat16;
 
-// Reads through the read-only cache, which also frees the compiler to load ahead of stores.
-template <typename Value>
-IN_KERNEL Value read(const Value* source) {
+// Widens by a plain shift, which the optimizer can see through, unlike __nv_bfloat16's assembly.
+struct BFloat16 {
+  unsigned short bits;
+
+  BFloat16() = default;
+  IN_KERNEL explicit BFloat16(float value) : bits(__bfloat16_as_ushort(__float2bfloat16(value))) {}
+  IN_KERNEL explicit operator float() const { return __uint_as_float(unsigned{bits} << 16); }
+};
+
+// The Value at data + offset if present, else zeros. Read-only loads may move ahead of stores.
+template <typename Value, typename T>
+IN_KERNEL Value read(const T* data, int64_t offset, bool present) {
   using Word = std::conditional_t<
       alignof(Value) == 16, uint4,
       std::conditional_t<alignof(Value) == 2, unsigned short, unsigned>>;
   constexpr int count = sizeof(Value) / sizeof(Word);
-  Word words[count];
-  UNROLL for (int i = 0; i < count; ++i) words[i] = __ldg(reinterpret_cast<const Word*>(source) + i);
+  Word words[count] = {};
+  UNROLL for (int i = 0; i < count; ++i)
+    if (present) words[i] = __ldg(reinterpret_cast<const Word*>(data + offset) + i);
   Value value;
   memcpy(&value, words, sizeof(Value));
   return value;
 }
 
+// Left alone, the compiler gives some kernels so many registers that one block fills an SM.
 template <typename Kernel>
-__global__ void __launch_bounds__(decltype(Kernel::grid)::threads) run_block(const Kernel kernel) {
+__global__ void __launch_bounds__(decltype(Kernel::grid)::threads, 2) run_block(Kernel kernel) {
   const auto place = kernel.grid.place(blockIdx.x, threadIdx.x);
   if constexpr (std::is_void_v<typename Kernel::Shared>) {
     kernel.run(place);

@@ -40,13 +40,12 @@ struct EpilogueBase {
   }
 
   IN_KERNEL Stored load(const T* image, Place place, int step) const {
-    return image && inside(place, step) ? Stored::load(image + offset(place, step))
-                                        : Stored::filled(0);
+    return Stored::load(image, offset(place, step), image && inside(place, step));
   }
 
   IN_KERNEL Values load_scale(const W* scale, Place place) const {
     return scale && place.channel < channels
-               ? Values::load(scale + int64_t{place.sample} * channels + place.channel)
+               ? Values::load(scale, int64_t{place.sample} * channels + place.channel)
                : Values::filled(1);
   }
 };
@@ -70,7 +69,7 @@ struct Epilogue : EpilogueBase<T, V> {
   IN_KERNEL void run(Place place) const {
     if (!this->inside(place, 0)) return;
     const Values factors = this->load_scale(scale, place);
-    const Values biases = bias ? Values::load(bias + place.channel) : Values::filled(0);
+    const Values biases = bias ? Values::load(bias, place.channel) : Values::filled(0);
     const int64_t noise_start = int64_t{place.sample} * noise_stride;
 
     for (int first = 0; first < kSteps; first += kInFlight) {
@@ -78,8 +77,8 @@ struct Epilogue : EpilogueBase<T, V> {
       W noises[kInFlight];
       UNROLL for (int i = 0; i < kInFlight; ++i) {
         inputs[i] = this->load(x, place, first + i);
-        const bool noisy = noise && this->inside(place, first + i);
-        noises[i] = noisy ? read(noise + noise_start + this->pixel(place, first + i)) : 0;
+        const int64_t position = noise_start + this->pixel(place, first + i);
+        noises[i] = read<W>(noise, position, noise && this->inside(place, first + i));
       }
       UNROLL for (int i = 0; i < kInFlight; ++i) {
         Values values = inputs[i].template to<W>();

@@ -18,6 +18,7 @@ struct Fir {
   using Values = Vector<W, V>;
   using Shared = void;
   static constexpr int live_taps = kTaps / Up;  // the others fall on inserted zeros
+  static constexpr int steps = (kStrip - 1) * Down + kTaps;  // rows of u under one strip
 
   Grid grid;
   int channels, height, width, in_height, in_width, before;
@@ -31,6 +32,10 @@ struct Fir {
     W weights[live_taps];
   };
 
+  struct Row {
+    Stored at[live_taps];
+  };
+
   IN_KERNEL static W tap(int k) { return k == 0 || k == kTaps - 1 ? W(0.125) : W(0.375); }
 
   IN_KERNEL Columns columns_under(int column) const {
@@ -41,17 +46,24 @@ struct Fir {
     return columns;
   }
 
-  IN_KERNEL Values filter_row(const T* image, int row, const Columns& columns) const {
-    const int64_t start = (int64_t{row} * in_width + columns.first) * channels;
-    Values sum = Values::filled(0);
+  // Row `row` of u, at those columns.
+  IN_KERNEL Row load_row(const T* image, int row, const Columns& columns) const {
+    const bool real = row >= 0 && row < in_height * Up && row % Up == 0;
+    const int64_t start = (int64_t{row / Up} * in_width + columns.first) * channels;
+    Row result;
     UNROLL for (int i = 0; i < live_taps; ++i) {
       const int column = columns.first + i;
-      const bool inside = row >= 0 && row < in_height && column >= 0 && column < in_width;
-      const Stored input =
-          inside ? Stored::load(image + start + int64_t{i} * channels) : Stored::filled(0);
-      UNROLL for (int v = 0; v < V; ++v)
-        sum.at[v] += columns.weights[i] * static_cast<W>(input.at[v]);
+      const bool present = real && column >= 0 && column < in_width;
+      result.at[i] = Stored::load(image, start + i * channels, present);
     }
+    return result;
+  }
+
+  IN_KERNEL static Values filter(const Row& row, const Columns& columns) {
+    Values sum = Values::filled(0);
+    UNROLL for (int i = 0; i < live_taps; ++i)
+      UNROLL for (int v = 0; v < V; ++v)
+        sum.at[v] += columns.weights[i] * static_cast<W>(row.at[i].at[v]);
     return sum;
   }
 
@@ -61,14 +73,19 @@ struct Fir {
     if (place.channel >= channels || top >= height) return;
     const Columns columns = columns_under(column);
     const T* image = x + int64_t{place.sample} * in_height * in_width * channels + place.channel;
-    T* out = y + ((int64_t{place.sample} * height + top) * width + column) * channels + place.channel;
+    const int64_t pixel = (int64_t{place.sample} * height + top) * width + column;
+    T* out = y + pixel * channels + place.channel;
+    const int first = top * Down - before;
 
-    // Unrolled, every index is a constant, and only the unfinished sums occupy registers.
+    // Unrolled, every index is a constant, and only the live rows and sums occupy registers.
+    Row rows[steps];
     Values sums[kStrip];
     UNROLL for (int i = 0; i < kStrip; ++i) sums[i] = Values::filled(0);
-    UNROLL for (int step = 0; step < (kStrip - 1) * Down + kTaps; ++step) {
-      const int row = top * Down - before + step;
-      const Values filtered = row % Up ? Values::filled(0) : filter_row(image, row / Up, columns);
+    UNROLL for (int step = -Up; step < steps; ++step) {
+      const int ahead = step + Up;  // the next input row is on its way while this one is used
+      if (ahead < steps) rows[ahead] = load_row(image, first + ahead, columns);
+      if (step < 0) continue;
+      const Values filtered = (first + step) % Up ? Values::filled(0) : filter(rows[step], columns);
       UNROLL for (int i = 0; i < kStrip; ++i) {
         const int k = step - i * Down;
         if (k < 0 || k >= kTaps) continue;
@@ -96,7 +113,8 @@ extern "C" const char* fir(int device, void* stream, int dtype, int batch, int c
         constexpr int V = decltype(format)::width;
         // Eight lanes fill a cache line and leave a block 32 columns, so that its halo is small.
         const Grid grid(batch, channels, divide_up(height, kStrip) * width, V, 8, 1);
-        return launch(device, stream, Fir<T, V, decltype(up_rate)::value, decltype(down_rate)::value>{
+        using Kernel = Fir<T, V, decltype(up_rate)::value, decltype(down_rate)::value>;
+        return launch(device, stream, Kernel{
             grid, channels, height, width, in_height, in_width, before, static_cast<Wide<T>>(gain),
             static_cast<const T*>(x), static_cast<T*>(y)});
       });
