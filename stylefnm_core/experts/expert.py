@@ -138,7 +138,8 @@ class Expert(nn.Module):
             ) from error
         if not agrees:
             raise UserError(
-                f"{self.name} gives non-finite features, or others in torch than in ONNX Runtime. {remedy}"
+                f"{self.name} gives non-finite features, or others in torch than in ONNX Runtime. "
+                + remedy
             )
         return expected.shape[1]
 

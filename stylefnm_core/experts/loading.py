@@ -19,23 +19,11 @@ def load_expert(spec: str) -> Expert:
     """`spec` is a known name, a file's address, or `PREPROCESSING=ADDRESS`."""
     if spec.lower() in KNOWN:
         name = spec.lower()
-        weights, _ = _read(str(assets.locate(name)))
-        return Expert(name, weights, NAMED[name])
+        return Expert(name, _read(str(assets.locate(name)))[0], NAMED[name])
     address, preprocessing = _split(spec)
     weights, is_vggface2 = _read(address)
-    model = onnx_file.runnable(weights, address)
-    check_signature(model, address)
-    known = "vggface2" if is_vggface2 else assets.name_of(hashlib.sha256(weights).hexdigest())
-    sidecar = posixpath.splitext(address)[0] + ".json"
-    if preprocessing is None and storage.is_file(sidecar):
-        preprocessing = Preprocessing.parse(storage.read(sidecar), sidecar)
-    preprocessing = preprocessing or stamped(model, address) or NAMED.get(known or "")
     if preprocessing is None:
-        raise UserError(
-            f"{address} does not state its preprocessing, and a guess would silently spoil its "
-            f"features. Write insightface={address} if it follows InsightFace (or name another of "
-            f"{', '.join(NAMED)}), or put its template, channels, mean, std and licence in {sidecar}."
-        )
+        preprocessing = NAMED["vggface2"] if is_vggface2 else _stated(weights, address)
     return Expert(posixpath.basename(address), weights, preprocessing)
 
 
@@ -55,7 +43,8 @@ def open_expert(record: dict[str, Any], folder: str) -> Expert:
     weights = storage.read(address)
     if hashlib.sha256(weights).hexdigest() != sha256:
         raise UserError(
-            f"{address} is not the expert {name} that was saved: its hash differs. Restore it from a copy."
+            f"{address} is not the expert {name} that was saved: its hash differs. "
+            "Restore it from a copy."
         )
     return Expert(name, weights, preprocessing)
 
@@ -72,6 +61,23 @@ def _split(spec: str) -> tuple[str, Preprocessing | None]:
     if re.fullmatch(r"[\w-]*", spec):
         raise unknown("recognizer", spec, KNOWN)
     return spec, None
+
+
+def _stated(weights: bytes, address: str) -> Preprocessing:
+    """An ONNX file's preprocessing: from the JSON beside it, its metadata, or its known hash."""
+    model = onnx_file.runnable(weights, address)
+    check_signature(model, address)
+    sidecar = posixpath.splitext(address)[0] + ".json"
+    if storage.is_file(sidecar):
+        return Preprocessing.parse(storage.read(sidecar), sidecar)
+    known = assets.name_of(hashlib.sha256(weights).hexdigest())
+    if preprocessing := stamped(model, address) or NAMED.get(known or ""):
+        return preprocessing
+    raise UserError(
+        f"{address} does not state its preprocessing, and a guess would silently spoil its "
+        f"features. Write insightface={address} if it follows InsightFace (named kinds: "
+        f"{', '.join(NAMED)}), or put its template, channels, mean, std and licence in {sidecar}."
+    )
 
 
 def _read(address: str) -> tuple[bytes, bool]:

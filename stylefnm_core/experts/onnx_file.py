@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError, Message
 
 from stylefnm_core import storage
 from stylefnm_core.errors import UserError
+from stylefnm_core.experts.prelu import as_convolutions
 
 # The file chooses this name, so it may only be a file of weights in the same folder.
 EXTERNAL_NAME = re.compile(r"[^/\\\0]+\.(data|onnx_data|bin)")
@@ -23,7 +24,8 @@ def parse(data: bytes, origin: str) -> onnx.ModelProto:
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise UserError(
             f"{origin} is not a whole ONNX model or VGGFace2 weight file: it is another kind of "
-            "file, or cut short. Download it again, or export the recognizer to ONNX."
+            "file, or cut short. Unpack it if it is an archive, download it again, or export the "
+            "recognizer to ONNX."
         )
     return model
 
@@ -100,5 +102,5 @@ def session(model: onnx.ModelProto, threads: int) -> onnxruntime.InferenceSessio
         "session.intra_op.allow_spinning", "0"
     )  # torch shares the cores
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        as_convolutions(model).SerializeToString(), options, providers=["CPUExecutionProvider"]
     )

@@ -5,7 +5,7 @@ Older operator sets pass as attributes what newer ones pass as inputs, so one si
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylefnm_core.experts import frozen
+from stylefnm_core.experts.prelu import prelu
 
-Ints = Sequence[int]
+Ints = list[int] | tuple[int, ...]
 
 
 def _padded(
@@ -48,6 +48,9 @@ def conv(
 ) -> Tensor:
     window = [(size - 1) * gap + 1 for size, gap in zip(weight.shape[2:], dilations, strict=True)]
     x, padding = _padded(x, window, strides, pads, auto_pad)
+    is_pointwise = (*window, *strides, group) == (1,) * 5 and not any(padding)
+    if is_pointwise and x.is_cpu:  # one matrix product is faster there, above all backwards
+        return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
     return F.conv2d(x, weight, bias, strides, padding, dilations, group)
 
 
@@ -156,7 +159,7 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 def slice_(
     x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
-    axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
+    axes, steps = axes or list(range(len(starts))), steps or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         kept = range(x.shape[axis])[start:end:step]
         rising = kept if step > 0 else kept[::-1]
@@ -247,7 +250,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Mod": lambda x, y, fmod=0: torch.fmod(x, y) if fmod else x % y,
     "Mul": torch.mul,
     "Neg": torch.neg,
-    "PRelu": frozen.prelu,
+    "PRelu": prelu,
     "Pad": pad,
     "Pow": torch.pow,
     "Reciprocal": torch.reciprocal,

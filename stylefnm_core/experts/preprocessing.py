@@ -108,9 +108,9 @@ def stamped(model: onnx.ModelProto, origin: str) -> Preprocessing | None:
 TEMPLATES = {
     "arcface": ARCFACE,
     "arcface-96": Template.of(96, 112, np.array(ARCFACE.points) - (8, 0)),  # columns 8:104
-    "vggface2": Template.of(
-        224, 224, (np.array(ARCFACE.points) - (55.77, 51.6)) * 1.9 + (111.5, 90)
-    ),
+    # Its authors align nothing: they widen a detector's box by 0.3, scale the short side to 256 and
+    # keep the central 224. This is the median size and eye row of their sample faces, so cropped.
+    "vggface2": Template.of(224, 224, (np.array(ARCFACE.points) - (55.9, 51.6)) * 2 + (111.5, 92)),
 }
 
 NAMED = {

@@ -20,13 +20,14 @@ STAGES = {2: (3, 64), 3: (4, 128), 4: (6, 256), 5: (3, 512)}  # blocks and their
 IDENTITIES = 8631
 NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 OXFORD_NAMES = {
-    **{"conv1": "1x1_reduce", "conv2": "3x3", "conv3": "1x1_increase", "downsample.0": "1x1_proj"},
-    **{
-        "bn1": "1x1_reduce_bn",
-        "bn2": "3x3_bn",
-        "bn3": "1x1_increase_bn",
-        "downsample.1": "1x1_proj_bn",
-    },
+    "conv1": "1x1_reduce",
+    "conv2": "3x3",
+    "conv3": "1x1_increase",
+    "downsample.0": "1x1_proj",
+    "bn1": "1x1_reduce_bn",
+    "bn2": "3x3_bn",
+    "bn3": "1x1_increase_bn",
+    "downsample.1": "1x1_proj_bn",
 }
 
 
