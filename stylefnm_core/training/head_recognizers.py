@@ -44,8 +44,8 @@ class _Course:
 
 
 _COURSES = {
-    "expert": _Course(Cast.EXPERT, max_yaw=90, people=1600, steps=2400, rate=0.006),
-    "judge": _Course(Cast.JUDGE, max_yaw=JUDGE_YAW, people=1000, steps=1200, rate=0.003),
+    "expert": _Course(Cast.EXPERT, max_yaw=90, people=1400, steps=2100, rate=0.01),
+    "judge": _Course(Cast.JUDGE, max_yaw=JUDGE_YAW, people=900, steps=1100, rate=0.003),
 }
 
 
@@ -123,7 +123,9 @@ def _network(random: np.random.Generator) -> nn.Sequential:
             spread = 0.5 * layer.weight[0].numel() ** -0.5
             for weights in layer.parameters():
                 weights.data = torch.from_numpy(random.normal(0, spread, weights.shape)).float()
-    return nn.Sequential(*layers).to(memory_format=torch.channels_last)
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return nn.Sequential(*layers)
 
 
 def _ideal_features(people: list[Person], random: np.random.Generator) -> Tensor:

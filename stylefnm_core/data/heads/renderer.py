@@ -171,11 +171,11 @@ class _View:
         bridge = [(-4, -1, FACE_DEPTH + 4), (0, -2, FACE_DEPTH + 4), (4, -1, FACE_DEPTH + 4)]
         side = -build.half_width
         arm = [(-29, -2, FACE_DEPTH - 1), (side + 2, -2, 30), (side, -1, build.ear_depth)]
-        lines = [rim, rim * (-1, 1, 1), bridge, arm]
+        lines = [rim, rim * (-1, 1, 1), floats(bridge), floats(arm)]
         if self.yaw < 0.25:  # further round, the far arm is behind the head
             lines.append(np.multiply(arm[:2], (-1, 1, 1)))
         mask = np.zeros(self.canvas.shape[1:], np.uint8)
-        sixteenths = [(self.project(floats(line))[:, :2] * 16).astype(np.int32) for line in lines]
+        sixteenths = [(self.project(line)[:, :2] * 16).astype(np.int32) for line in lines]
         cv2.polylines(mask, sixteenths, False, 255, 1, cv2.LINE_AA, shift=4)
         span = rows(-12, 14)
         paint(self.canvas[:, span], colour, floats(mask[span]) / 255)

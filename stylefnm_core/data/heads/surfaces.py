@@ -8,12 +8,13 @@ eyes, and z out of the face from the middle of the skull. Colours are planes, 3 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float32]
+Floats = NDArray[Any]  # float32, which numpy's type stubs lose track of in arithmetic
 
 TOP, BOTTOM, HALF_WIDTH = -68, 76, 76  # of the canvas
 COLUMNS = np.arange(-HALF_WIDTH, HALF_WIDTH + 1, dtype=np.float32)
