@@ -1,0 +1,150 @@
+"""A data set's files, by name: in a folder or a zip, on a disk or on S3."""
+
+import functools
+import math
+import posixpath
+import re
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pyarrow import fs
+
+from stylefnm_core import storage
+from stylefnm_core.errors import UserError
+from stylefnm_core.faces.reading import MAX_BYTES, BadPhoto
+
+# What operating systems, NAS boxes and editors leave among a user's files.
+JUNK = re.compile(r"(^|/)(\.|~\$|(__MACOSX|@eaDir)/|(Thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Files(ABC):
+    """Only an address, so that it is cheap to send to a worker."""
+
+    address: str
+    root: str = ""  # the folder within it that names are relative to
+
+    def __str__(self) -> str:
+        return storage.join(self.address, self.root).rstrip("/")
+
+    def below(self, folder: str) -> Self:
+        return replace(self, root=posixpath.join(self.root, folder).strip("/"))
+
+    def names(self) -> list[str]:
+        """Every file but junk, sorted."""
+        return sorted(name for name in self._names() if not JUNK.search(name))
+
+    def photo(self, name: str) -> bytes:
+        """A photo's bytes, or BadPhoto. An oversized one is not fetched."""
+        try:
+            return self.read(name, limit=MAX_BYTES)
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise BadPhoto("truncated") from error
+        except OSError as error:
+            if not isinstance(error, FileNotFoundError | PermissionError) and self.stamps([name]):
+                raise  # the disk or the network failed, not the photo: a rerun tries it again
+            raise BadPhoto("missing") from error
+
+    @abstractmethod
+    def _names(self) -> Iterable[str]: ...
+
+    @abstractmethod
+    def read(self, name: str, limit: float = math.inf) -> bytes: ...
+
+    @abstractmethod
+    def stamps(self, names: Iterable[str]) -> dict[str, str]:
+        """For each of these files that exists, a text that changes when the file does."""
+
+
+class Folder(Files):
+    """Names may also be addresses of their own, as in a user's table."""
+
+    def _address(self, name: str) -> str:
+        whole = storage.is_remote(name) or name.startswith(("/", "~/"))
+        return storage.absolute(name if whole else storage.join(str(self), name))
+
+    def _names(self) -> Iterable[str]:
+        return storage.files(str(self))
+
+    def read(self, name: str, limit: float = math.inf) -> bytes:
+        with storage.open_file(self._address(name)) as file:
+            if file.size() > limit:
+                raise BadPhoto("too_large")
+            return bytes(file.read())
+
+    def stamps(self, names: Iterable[str]) -> dict[str, str]:
+        places = {name: posixpath.split(self._address(name)) for name in names}
+        listed = {folder: _listing(folder) for folder in {folder for folder, _ in places.values()}}
+        return {
+            name: listed[folder][file]
+            for name, (folder, file) in places.items()
+            if file in listed[folder]
+        }
+
+
+@dataclass(frozen=True)
+class Archive(Files):
+    stamp: str = ""  # of the zip itself, so that a rewritten one is opened afresh
+
+    def _members(self) -> dict[str, zipfile.ZipInfo]:
+        return _open_zip(self.address, self.stamp)[1]
+
+    def _member(self, name: str) -> zipfile.ZipInfo | None:
+        return self._members().get(posixpath.normpath(posixpath.join(self.root, name)))
+
+    def _names(self) -> Iterable[str]:
+        prefix = posixpath.join(self.root, "")
+        return (name.removeprefix(prefix) for name in self._members() if name.startswith(prefix))
+
+    def read(self, name: str, limit: float = math.inf) -> bytes:
+        member = self._member(name)
+        if member is None:
+            raise FileNotFoundError(name)
+        if member.file_size > limit:
+            raise BadPhoto("too_large")
+        return _open_zip(self.address, self.stamp)[0].read(member)
+
+    def stamps(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: f"{it.file_size} {it.CRC}" for name in names if (it := self._member(name))}
+
+
+def open_files(address: str) -> Files:
+    whole = storage.absolute(address)
+    if storage.is_folder(whole):
+        return Folder(whole)
+    if not storage.is_file(whole):
+        raise UserError(f"{address} does not exist. Give the data set's folder or zip file.")
+    folder, file = posixpath.split(whole)
+    archive = Archive(whole, stamp=_listing(folder)[file])
+    try:
+        members = archive._members().values()
+    except (zipfile.BadZipFile, OSError) as error:
+        raise UserError(
+            f"{address} is neither a folder nor a whole zip file. Give the data set's folder, "
+            "or download its zip again."
+        ) from error
+    if any(member.flag_bits & 1 for member in members):
+        raise UserError(f"{address} needs a password. Unpack it and give the folder.")
+    return archive
+
+
+def _listing(folder: str) -> dict[str, str]:
+    """One request for a folder's stamps, where asking file by file would take one each on S3."""
+    system, path = storage._locate(folder)
+    try:
+        found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+    except (NotADirectoryError, PermissionError):
+        return {}
+    return {info.base_name: f"{info.size} {info.mtime_ns}" for info in found if info.is_file}
+
+
+@functools.lru_cache(maxsize=2)
+def _open_zip(address: str, stamp: str) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    """Kept open, since reading a large zip's directory costs more than a shard's photos."""
+    archive = zipfile.ZipFile(storage.open_file(address))
+    files = (member for member in archive.infolist() if not member.is_dir())
+    return archive, {posixpath.normpath(it.filename.replace("\\", "/")): it for it in files}
