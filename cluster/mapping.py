@@ -7,7 +7,7 @@ from typing import Any
 
 from cluster.connection import connected, quiet_ray_data
 from stylefnm_core.errors import UserError
-from stylefnm_core.mapping import Item, Mapper, Result, in_process
+from stylefnm_core.mapping import Item, Result, in_process
 
 FEWEST_ITEMS = 8  # fewer are done before Ray would have started
 
@@ -34,19 +34,20 @@ def on_ray(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Re
         yield outcome
 
 
-@contextlib.contextmanager
-def ray_mapper() -> Iterator[Mapper]:
-    """A mapper that connects to Ray only once there is enough work to pay for it."""
-    with contextlib.ExitStack() as stack:
-        started = False
+class LazyRay(contextlib.ExitStack):
+    """A mapper that connects to Ray once there is enough work to pay for it, or when told to."""
 
-        def mapper(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
-            nonlocal started
-            if not started:
-                if len(items) < FEWEST_ITEMS:
-                    return in_process(work, items)
-                stack.enter_context(connected())
-                started = True
-            return on_ray(work, items)
+    is_connected = False
 
-        yield mapper
+    def connect(self) -> None:
+        if not self.is_connected:
+            self.enter_context(connected())
+            self.is_connected = True
+
+    def __call__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+        if len(items) >= FEWEST_ITEMS:
+            self.connect()
+        return (on_ray if self.is_connected else in_process)(work, items)
+
+
+ray_mapper = LazyRay

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from stylefnm_core.errors import UserError
 
@@ -19,6 +20,31 @@ def run(command: Callable[[], None]) -> None:
     except KeyboardInterrupt:
         print("Stopped. The same command continues from here.", file=sys.stderr)
         sys.exit(130)
+
+
+def lasting_folder() -> Path:
+    """Where relative outputs go: here, unless this is Ray's passing copy of a --working-dir."""
+    here = Path.cwd()
+    return Path.home() / "stylefnm" if "working_dir_files" in here.parts else here
+
+
+def lasting(address: str) -> str:
+    return address if "://" in address else str(lasting_folder() / Path(address).expanduser())
+
+
+@contextlib.contextmanager
+def stages() -> Iterator[Callable[..., None]]:
+    """Gives `show(stage, done, total, note="")`, with one bar after another."""
+    with contextlib.ExitStack() as stack:
+        bars: dict[str, Callable[..., None]] = {}
+
+        def show(stage: str, done: int, total: int, note: str = "") -> None:
+            if stage not in bars:
+                stack.close()
+                bars[stage] = stack.enter_context(progress_bar(stage))
+            bars[stage](done, total, note)
+
+        yield show
 
 
 @contextlib.contextmanager

@@ -42,4 +42,15 @@ class Format:
         return content
 
     def damaged(self, folder: str, cause: str) -> UserError:
-        return UserError(f"The {self.name} at {folder} is damaged: {cause}. Restore it from a copy.")
+        return UserError(
+            f"The {self.name} at {folder} is damaged: {cause}. Restore it from a copy."
+        )
+
+
+BUNDLE = Format("bundle", 1, "Give the `model` folder of a finished `stylefnm train`.")
+CHECKPOINT = Format("checkpoint", 1, "Give a folder from a run's `checkpoints`.")
+RUN = Format("run", 1, "Give the --out of a `stylefnm train`.")
+
+
+def model_format(folder: str) -> Format:
+    return CHECKPOINT if CHECKPOINT.is_at(folder) else BUNDLE

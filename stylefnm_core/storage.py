@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,23 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
+from stylefnm_core.errors import UserError
+
 S3 = "s3://"
 UNFINISHED = ".unfinished"
 
 
 def is_remote(address: str) -> bool:
+    if re.match(r"\w+://", address) and not address.startswith(S3):
+        raise UserError(f"{address} is not an address that can be used. Give a path or {S3}.")
     return address.startswith(S3)
 
 
 def absolute(address: str) -> str:
     """The same address in a form that means the same from any working directory."""
-    return address.rstrip("/") if is_remote(address) else os.path.abspath(Path(address).expanduser())
+    return (
+        address.rstrip("/") if is_remote(address) else os.path.abspath(Path(address).expanduser())
+    )
 
 
 def join(address: str, *names: str) -> str:
@@ -29,7 +36,10 @@ def join(address: str, *names: str) -> str:
 
 @functools.cache
 def _bucket(name: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(S3 + name)[0]
+    try:
+        return fs.FileSystem.from_uri(S3 + name)[0]
+    except (OSError, pa.ArrowInvalid) as error:
+        raise UserError(f"Cannot reach {S3}{name}: {error}. Check the AWS settings.") from error
 
 
 def _locate(address: str) -> tuple[fs.FileSystem, str]:
@@ -42,7 +52,11 @@ def _locate(address: str) -> tuple[fs.FileSystem, str]:
 
 def _kind(address: str) -> fs.FileType:
     system, path = _locate(address)
-    return system.get_file_info(path).type
+    try:
+        return system.get_file_info(path).type
+    except OSError as error:
+        remedy = "Check the AWS settings" if is_remote(address) else "Check the path"
+        raise UserError(f"Cannot reach {address}: {error}. {remedy}.") from error
 
 
 def is_file(address: str) -> bool:

@@ -1,0 +1,98 @@
+"""The core's loop on Ray Train workers."""
+
+import functools
+import logging
+import os
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import ray
+import ray.train.torch
+import torch
+from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
+from ray.util.queue import Empty, Queue
+
+from cluster.placement import Resources
+from cluster.streaming import stream
+from stylefnm_core import storage
+from stylefnm_core.data.batches import Feed
+from stylefnm_core.errors import UserError
+from stylefnm_core.training.loop import Diverged, Hooks, Report, Validate, train
+from stylefnm_core.training.plan import Plan
+
+
+@dataclass(frozen=True)
+class Work:
+    plan: Plan
+    feed: Feed
+    validate: Validate
+    reports: Queue  # the driver alone talks to the terminal and to MLflow
+
+
+def _worker(settings: dict[str, ray.ObjectRef]) -> None:
+    work: Work = ray.get(settings["work"])
+    context, device = ray.train.get_context(), ray.train.torch.get_device()
+    rank = context.get_world_rank()
+    os.environ["DS_ACCELERATOR"] = device.type  # read when DeepSpeed is imported
+    from cluster.deepspeed_engine import DeepSpeedEngine
+
+    if device.type == "cpu":  # Ray would leave each worker one thread
+        here = ray.get_runtime_context().get_node_id()
+        cpus = next(node["Resources"]["CPU"] for node in ray.nodes() if node["NodeID"] == here)
+        torch.set_num_threads(max(1, int(cpus) // context.get_local_world_size()))
+    try:
+        train(
+            work.plan,
+            functools.partial(stream, work.feed, rank),
+            Hooks(work.validate, work.reports.put),
+            device,
+            rank=rank,
+            engine=functools.partial(DeepSpeedEngine, work.plan.config),
+        )
+    except Diverged as error:  # raised here, it would be retried to the same end
+        work.reports.put(error)
+
+
+def train_on_ray(
+    plan: Plan, feed: Feed, validate: Validate, report: Callable[[Report], None], needs: Resources
+) -> None:
+    """A restarted worker resumes from the run's own checkpoints, so Ray Train keeps none."""
+    config = plan.config
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+    reports = Queue(actor_options={"num_cpus": 0})
+    trainer = ray.train.torch.TorchTrainer(
+        _worker,
+        train_loop_config={"work": ray.put(Work(plan, feed, validate, reports))},
+        scaling_config=ScalingConfig(
+            num_workers=config.workers, use_gpu="GPU" in needs, resources_per_worker=needs
+        ),
+        run_config=RunConfig(
+            name=uuid.uuid4().hex,  # a known name would resume Ray's record of it
+            storage_path=storage.join(plan.run.path, "ray"),
+            failure_config=FailureConfig(max_failures=config.retries),
+        ),
+    )
+    running = True
+
+    def relay() -> None:
+        while running or not reports.empty():
+            try:
+                message = reports.get(timeout=0.5)
+            except Empty:
+                continue
+            if isinstance(message, Diverged):
+                raise message
+            report(message)
+
+    with ThreadPoolExecutor(1) as pool:
+        relaying = pool.submit(relay)
+        try:
+            trainer.fit()
+        except WorkerGroupError as error:
+            failures = error.worker_failures.values()
+            raise next((f for f in failures if isinstance(f, UserError)), error) from None
+        finally:
+            running = False
+    relaying.result()

@@ -1,0 +1,47 @@
+"""Ray Data loads a worker's batches ahead of it, in order, in a process beside it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from cluster.connection import quiet_ray_data
+from stylefnm_core.data.batches import Feed, Loader, Share
+
+STEPS_A_BLOCK = 32
+BYTES_AHEAD = 128 << 20
+
+
+class BlockLoader:
+    def __init__(self, feed: Feed, rank: int, stop: int) -> None:
+        self.load, self.stop = Loader(feed, rank), stop
+
+    def __call__(self, block: Share) -> Share:
+        """One row for each step of the block."""
+        (first,) = block["item"].tolist()
+        shares = [self.load(step) for step in range(first, min(first + STEPS_A_BLOCK, self.stop))]
+        return {name: np.stack([share[name] for share in shares]) for name in shares[0]}
+
+
+def stream(feed: Feed, rank: int, steps: range) -> Iterator[Share]:
+    if not steps:
+        return
+    quiet_ray_data()
+    options = ray.data.DataContext.get_current().execution_options
+    options.resource_limits = ray.data.ExecutionResources.for_limits(
+        object_store_memory=BYTES_AHEAD
+    )
+    firsts = list(steps[::STEPS_A_BLOCK])
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    blocks = ray.data.from_items(firsts, override_num_blocks=len(firsts)).map_batches(
+        BlockLoader,
+        fn_constructor_args=(feed, rank, steps.stop),
+        batch_size=1,
+        compute=ray.data.ActorPoolStrategy(size=1),
+        num_cpus=0,  # the workers may hold every CPU
+        scheduling_strategy=here,
+    )
+    for block in blocks.iter_batches(batch_size=None):
+        for arrays in zip(*block.values(), strict=True):
+            yield dict(zip(block, arrays, strict=True))

@@ -1,0 +1,104 @@
+"""A run's record in MLflow: at MLFLOW_TRACKING_URI, or in a SQLite file."""
+
+import contextlib
+import logging
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from stylefnm_core import storage
+from stylefnm_core.config import Config, flatten
+from stylefnm_core.config.overrides import fixed
+from stylefnm_core.errors import UserError
+
+EXPERIMENT = "stylefnm"
+
+
+class Tracker:
+    def __init__(self, home: str) -> None:
+        """Connects. Without MLFLOW_TRACKING_URI, everything is kept in the folder `home`."""
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        # MLflow's seven retries would take four minutes to report a wrong address.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+        from mlflow import MlflowClient, MlflowException
+
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        configured = os.environ.get("MLFLOW_TRACKING_URI")
+        uri = configured or f"sqlite:///{home}/mlflow.db"
+        self.address = re.sub(r"//[^/]*@|\?.*", lambda m: "//" * m[0].startswith("/"), uri)
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
+        try:
+            self.client = MlflowClient(uri)
+            known = self.client.get_experiment_by_name(name)
+            self.experiment = (
+                known.experiment_id
+                if known
+                else self.client.create_experiment(name, None if configured else f"{home}/mlruns")
+            )
+        except MlflowException as error:
+            raise UserError(
+                f"Cannot use MLflow at {self.address} ({error.error_code}). Correct "
+                "MLFLOW_TRACKING_URI, or unset it to track in a local file."
+            ) from None
+
+    @contextlib.contextmanager
+    def run(self, key: str, out: str, config: Config) -> Iterator[None]:
+        """The MLflow run tagged with `key`: the same one again when training resumes."""
+        from mlflow.entities import Param
+
+        earlier = self.client.search_runs([self.experiment], f"tags.stylefnm_run = '{key}'")
+        if earlier:
+            self.id = earlier[0].info.run_id
+            self.client.update_run(self.id, "RUNNING")
+        else:
+            tags = {"stylefnm_run": key, "out": out}
+            self.id = self.client.create_run(
+                self.experiment, None, tags, Path(out).name
+            ).info.run_id
+            self.client.log_batch(
+                self.id, params=[Param(k, str(v)) for k, v in fixed(config).items()]
+            )
+        self.client.log_dict(self.id, flatten(config), "config.yaml")
+        status = "FAILED"
+        try:
+            yield
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            with _outage_is_a_warning():
+                self.client.set_terminated(self.id, status)
+
+    def scalars(self, step: int, values: dict[str, float]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(time.time() * 1000)
+        with _outage_is_a_warning():
+            self.client.log_batch(self.id, [Metric(k, v, now, step) for k, v in values.items()])
+
+    def upload(self, address: str, folder: str | None) -> None:
+        """Copy a file, or a folder's content, into a folder of the run's artifacts."""
+        if storage.is_file(address):
+            address, _, name = address.rpartition("/")
+            names = [name]
+        else:
+            names = storage.files(address)
+        with _outage_is_a_warning(), tempfile.TemporaryDirectory() as copy:
+            for name in names:
+                storage.write(f"{copy}/{name}", storage.read(storage.join(address, name)))
+            self.client.log_artifacts(self.id, copy, folder)
+
+
+@contextlib.contextmanager
+def _outage_is_a_warning() -> Iterator[None]:
+    """The run's own folder holds the results, so a tracking fault must not cost the training."""
+    try:
+        yield
+    except Exception as error:
+        cause = getattr(error, "error_code", type(error).__name__)  # its text may hold a password
+        print(f"warning: MLflow missed a record ({cause}).", file=sys.stderr)

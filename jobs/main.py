@@ -1,0 +1,28 @@
+"""The `stylefnm` command: `stylefnm NAME ...` is `python jobs/NAME.py ...`."""
+
+import importlib
+import sys
+
+from jobs.shell import run
+from stylefnm_core.errors import unknown
+
+COMMANDS = {
+    "prepare": "detect, align and shard a set of photos",
+    "train": "train a model; with no arguments, the demo",
+}
+
+
+def dispatch() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print("usage: stylefnm COMMAND [--help]\n")
+        for command, about in COMMANDS.items():
+            print(f"  {command:10} {about}")
+    elif name in COMMANDS:
+        importlib.import_module(f"jobs.{name}").main(arguments)
+    else:
+        raise unknown("command", name, COMMANDS)
+
+
+def main() -> None:
+    run(dispatch)

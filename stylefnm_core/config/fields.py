@@ -1,0 +1,135 @@
+"""Every setting of a training run. The defaults are the paper's."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from stylefnm_core.errors import UserError
+
+Region = Literal["image", "face", "eyes", "nose", "mouth", "left_ear", "right_ear"]
+Form = Literal["wasserstein", "logistic"]
+
+
+def setting(
+    default: Any, about: str, *, least: float = 0, below: float = math.inf, free: bool = False
+) -> Any:
+    """A field with its help text and range. A `free` one may change when a run resumes."""
+    return field(default=default, metadata={"about": about, "range": (least, below), "free": free})
+
+
+@dataclass(frozen=True)
+class BatchConfig:
+    wild: int = setting(16, "wild faces per step, over all workers", least=1)
+    normal: int = setting(16, "normal faces per step, over all workers", least=1)
+    accumulate: int = setting(1, "micro-batches per worker, to save memory", least=1, free=True)
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    widths: tuple[int, ...] = setting(
+        (512, 512, 512, 512, 256, 128), "channels at 4, 8, 16, ... px; sets the size", least=1
+    )
+    latent: int = setting(512, "length of w", least=1)
+    mapping_layers: int = setting(8, "depth of the mapping network", least=1)
+    mapping_rate: float = setting(0.01, "the mapping's share of the learning rate", least=1e-6)
+    clamp: float | None = setting(256.0, "bound on activations, for fp16", least=1)
+
+    @property
+    def resolution(self) -> int:
+        return 2 << len(self.widths)
+
+
+@dataclass(frozen=True)
+class CriticConfig:
+    regions: tuple[Region, ...] = setting(get_args(Region), "one critic for each")
+    widths: tuple[int, ...] = setting(
+        (32, 64, 128, 256, 256), "channels after each halving of a region", least=1
+    )
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    identity: float = setting(10.0, "λ1, on Eq. 2")
+    pixel: float = setting(0.1, "λ2, on Eq. 1")
+    symmetry: float = setting(1.0, "λ3, on Eq. 3")
+    adversarial: float = setting(1.0, "weight of Eq. 4 in the generator's loss")
+    form: Form = setting("wasserstein", "with a gradient penalty, or logistic with R1")
+    critics: Literal["sum", "mean"] = setting("sum", "how Eq. 4's terms combine for the generator")
+    penalty: float = setting(10.0, "weight of the critics' penalty (γ for R1)")
+    penalty_every: int = setting(16, "steps between the critics' penalties", least=1)
+    path_length: float = setting(2.0, "weight of the path-length penalty")
+    path_length_every: int = setting(4, "steps between path-length penalties", least=1)
+    warmup: int = setting(0, "first steps, with the pixel loss alone; skipped after --init")
+    jitter: float = setting(0.0, "random shift, zoom and turn before the expert", below=0.5)
+
+
+@dataclass(frozen=True)
+class AdamConfig:
+    rate: float = setting(0.001, "learning rate")
+    beta1: float = setting(0.0, "decay of the first moment", below=1)
+    beta2: float = setting(0.99, "decay of the second moment", below=1)
+    eps: float = setting(1e-8, "added to the denominator", least=1e-30)
+
+
+@dataclass(frozen=True)
+class Config:
+    wild: tuple[str, ...] = setting((), "prepared sets of input faces, as DIR or DIR:WEIGHT")
+    normal: tuple[str, ...] = setting((), "prepared sets of passport-style faces, likewise")
+    experts: tuple[str, ...] = setting(("vggface2",), "recognizers that encode the input")
+    judge: str | None = setting(None, "a recognizer in no loss, for validation", free=True)
+    init: str | None = setting(None, "a bundle or checkpoint whose weights start this run")
+    seed: int = setting(0, "decides the weights, the data order and all noise", below=2**32)
+    steps: int = setting(100_000, "raise it to continue a finished run", least=1, free=True)
+    average: float = setting(300.0, "half-life of the averaged weights, in steps")
+
+    batch: BatchConfig = BatchConfig()
+    decoder: DecoderConfig = DecoderConfig()
+    critics: CriticConfig = CriticConfig()
+    loss: LossConfig = LossConfig()
+    adam: AdamConfig = AdamConfig()
+
+    backend: Literal["ray", "torch"] = setting(
+        "ray", "Ray with DeepSpeed, or this process alone", free=True
+    )
+    workers: int = setting(
+        1, "Ray Train workers; one GPU each where there are any", least=1, free=True
+    )
+    zero: int = setting(0, "DeepSpeed's ZeRO stage", below=3, free=True)
+    retries: int = setting(3, "restarts after a worker is lost", free=True)
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto prefers a GPU", free=True)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "auto: fp32 on a CPU, bf16 on a GPU that has it, else fp16", free=True
+    )
+    kernels: Literal["prefer", "require"] = setting(
+        "prefer", "require makes a failed CUDA build an error", free=True
+    )
+    log_every: int = setting(50, "steps between logged losses", least=1, free=True)
+    validate_every: int = setting(2000, "steps between scores and grids", least=1, free=True)
+    checkpoint_every: int = setting(2000, "steps between checkpoints", least=1, free=True)
+
+    @property
+    def parts(self) -> int:
+        """How many equal pieces a batch is cut into, over all workers."""
+        return self.workers * self.batch.accumulate
+
+    def check(self) -> None:
+        """Refuse values that are each allowed, but not together."""
+        for name in ("wild", "normal", "experts"):
+            if not getattr(self, name):
+                raise UserError(f"'{name}' is empty. Give --{name}; see `stylefnm train --help`.")
+        if not 4 <= len(self.decoder.widths) <= 9:
+            raise UserError("'decoder.widths' needs 4 to 9 values, for 32 to 1024 px.")
+        regions = self.critics.regions
+        if not regions or len(set(regions)) < len(regions) or not self.critics.widths:
+            raise UserError("'critics' needs at least one width and one region, each region once.")
+        if self.backend == "torch" and self.workers > 1:
+            raise UserError("--backend torch is one process. Drop --workers, or use --backend ray.")
+
+    def check_batch(self) -> None:
+        wild, normal = self.batch.wild, self.batch.normal
+        if wild % self.parts or normal % self.parts:
+            raise UserError(
+                f"A batch of {wild} wild and {normal} normal faces does not divide among "
+                f"{self.workers} workers x {self.batch.accumulate} micro-batches. Try --batch.wild "
+                f"{wild + -wild % self.parts} --batch.normal {normal + -normal % self.parts}."
+            )

@@ -1,0 +1,79 @@
+"""A trained model as it is stored: all that inference needs, and what it was trained on."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from stylefnm_core.config import Config, flatten, override
+from stylefnm_core.experts import Expert, open_expert
+from stylefnm_core.faces.templates import PASSPORT, Template
+from stylefnm_core.formats import BUNDLE
+from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.models.weights import load_weights, save_weights
+
+
+def person_hash(subject: str) -> str:
+    return hashlib.sha256(subject.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Hashes of the people and recognizers that a model, or any parent of it, trained on."""
+
+    people: tuple[str, ...] = ()
+    experts: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Lineage":
+        return cls(tuple(fields["people"]), tuple(fields["experts"]))
+
+    def extended(self, subjects: Iterable[str], experts: Iterable[Expert]) -> "Lineage":
+        return Lineage(
+            tuple(sorted({*self.people, *map(person_hash, subjects)})),
+            tuple(sorted({*self.experts, *(expert.sha256 for expert in experts)})),
+        )
+
+
+def restored_decoder(
+    config: Config, experts: Iterable[Expert], weights: dict[str, torch.Tensor]
+) -> Decoder:
+    with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
+        decoder = Decoder(config.decoder, sum(expert.size for expert in experts))
+    decoder.load_state_dict(weights)
+    return decoder.requires_grad_(False)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    config: Config
+    decoder: Decoder
+    experts: tuple[Expert, ...]
+    lineage: Lineage
+
+    @property
+    def template(self) -> Template:
+        """Where the face lies in an output."""
+        return PASSPORT.resized(self.decoder.resolution)
+
+    def save(self, folder: str) -> None:
+        index = {
+            "method": "stylefnm",
+            "config": flatten(self.config),
+            "inputs": ["crop", "landmarks"],
+            "outputs": ["image"],
+            "template": asdict(self.template),
+            "experts": [expert.save(folder) for expert in self.experts],
+            "lineage": asdict(self.lineage),
+        }
+        save_weights(BUNDLE, folder, self.decoder.state_dict(), index)
+
+    @classmethod
+    def open(cls, folder: str) -> "Bundle":
+        weights, index = load_weights(BUNDLE, folder)
+        config = override(Config(), index["config"])
+        experts = tuple(open_expert(record, folder) for record in index["experts"])
+        decoder = restored_decoder(config, experts, weights)
+        return cls(config, decoder, experts, Lineage.from_json(index["lineage"]))

@@ -1,0 +1,42 @@
+"""Layers with StyleGAN2's equalized learning rate: unit-variance weights, scaled when used."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from stylefnm_core.ops import epilogue
+
+SLOPE = 0.2
+GAIN = math.sqrt(2)
+
+
+class Dense(nn.Module):
+    def __init__(self, inputs: int, outputs: int, *, bias: float = 0.0, rate: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs) / rate)
+        self.bias = nn.Parameter(torch.full((outputs,), bias / rate))
+        self.rate = rate
+        self.gain = rate / math.sqrt(inputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Styles and scores are tiny, and too sensitive for half precision.
+        with torch.autocast(x.device.type, enabled=False):
+            x = x.to(self.weight.dtype)
+            return torch.addmm(self.bias, x, self.weight.T, beta=self.rate, alpha=self.gain)
+
+
+class Conv(nn.Module):
+    """A padded convolution with bias and leaky ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel, kernel))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.gain = 1 / math.sqrt(inputs * kernel**2)
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.conv2d(x, self.weight * self.gain, stride=self.stride, padding=1)
+        return epilogue(x, bias=self.bias)

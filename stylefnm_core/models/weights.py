@@ -1,0 +1,42 @@
+"""Tensors stored beside an index, which holds their hash."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from stylefnm_core import storage
+from stylefnm_core.formats import Format
+
+FILE = "weights.safetensors"
+
+
+def save_weights(
+    kind: Format, folder: str, tensors: Mapping[str, Tensor], index: dict[str, Any]
+) -> None:
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise FloatingPointError(f"{name} is not finite, so the {kind.name} was not saved.")
+    data = safetensors.torch.save({k: v.cpu().clone().contiguous() for k, v in tensors.items()})
+    storage.write(storage.join(folder, FILE), data)
+    kind.write(folder, {**index, "sha256": hashlib.sha256(data).hexdigest()})
+
+
+def load_weights(kind: Format, folder: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    index = kind.read(folder)
+    address = storage.join(folder, FILE)
+    data = storage.read(address) if storage.is_file(address) else b""
+    if hashlib.sha256(data).hexdigest() != index.get("sha256"):
+        raise kind.damaged(folder, f"{FILE} is missing or altered")
+    return safetensors.torch.load(data), index
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix`, without it."""
+    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {prefix + name: tensor for name, tensor in tensors.items()}

@@ -1,0 +1,1 @@
+"""One training step per method, and the losses."""

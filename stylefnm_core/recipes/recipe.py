@@ -1,0 +1,64 @@
+"""What the loop and a method know of each other."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from stylefnm_core.config.fields import AdamConfig
+
+Terms = dict[str, Tensor]  # named scalars, each a mean over a part; "loss" is the one to minimize
+
+# update(player, terms of each part) steps that player's optimizer once, with the others frozen,
+# and returns the terms' means over the whole batch. Give the terms lazily, to keep one graph alive.
+Update = Callable[[str, Iterable[Terms]], Terms]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of `count` equal pieces of a step's batch: a worker's share, or a micro-batch of it."""
+
+    tensors: dict[str, Tensor]
+    seed: int
+    step: int
+    index: int
+    count: int
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    def random(
+        self, purpose: str, role: str, *shape: int, draw: Callable[..., Tensor] = torch.randn
+    ) -> Tensor:
+        """Random values for each face of a role, the same however the batch is divided."""
+        features = self[f"{role}_features"]
+        key = hashlib.sha256(f"{self.seed}/{self.step}/{purpose}/{role}".encode()).digest()
+        generator = torch.Generator(features.device).manual_seed(int.from_bytes(key[:8]))
+        whole = draw(
+            (self.count, len(features), *shape), generator=generator, device=features.device
+        )
+        return whole[self.index]
+
+
+@dataclass(frozen=True)
+class Player:
+    """A network with an optimizer of its own."""
+
+    network: nn.Module
+    adam: AdamConfig
+
+
+def lazy(adam: AdamConfig, penalty: float, every: int) -> AdamConfig:
+    """Adam rescaled for one extra penalty step in `every` (StyleGAN2, appendix B)."""
+    share = every / (every + 1) if penalty else 1
+    return replace(adam, rate=adam.rate * share, beta1=adam.beta1**share, beta2=adam.beta2**share)
+
+
+class Recipe(Protocol):
+    players: dict[str, Player]  # "decoder" is the one that is averaged and bundled
+    running: dict[str, Tensor]  # any other state to checkpoint, changed in place
+
+    def step(self, parts: Sequence[Part], clock: int, update: Update) -> None: ...

@@ -1,0 +1,35 @@
+"""Saving a learner's state, taking it up again, and making the bundle from it."""
+
+from dataclasses import asdict
+
+from torch import Tensor
+
+from stylefnm_core.config import flatten
+from stylefnm_core.formats import CHECKPOINT
+from stylefnm_core.models.bundle import Bundle, restored_decoder
+from stylefnm_core.models.weights import load_weights, save_weights, under
+from stylefnm_core.training.plan import Plan
+
+
+def save_checkpoint(plan: Plan, state: dict[str, Tensor]) -> str:
+    folder = plan.run.checkpoint(int(state["clock"]))
+    index = {
+        "method": "stylefnm",
+        "config": flatten(plan.config),
+        "experts": [expert.save(folder) for expert in plan.experts],
+        "lineage": asdict(plan.lineage),
+    }
+    save_weights(CHECKPOINT, folder, state, index)
+    plan.run.prune()
+    return folder
+
+
+def latest_state(plan: Plan) -> dict[str, Tensor]:
+    step = plan.run.last_step()
+    return load_weights(CHECKPOINT, plan.run.checkpoint(step))[0] if step else plan.start
+
+
+def final_bundle(plan: Plan) -> Bundle:
+    weights = under("weights/average/", latest_state(plan))
+    decoder = restored_decoder(plan.config, plan.experts, weights)
+    return Bundle(plan.config, decoder, plan.experts, plan.lineage)

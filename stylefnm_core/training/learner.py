@@ -1,0 +1,139 @@
+"""A recipe with its optimizers, averaged weights and clock: all that a checkpoint holds."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor
+
+from stylefnm_core.config import Config
+from stylefnm_core.experts import Expert
+from stylefnm_core.models.pixels import from_pixels
+from stylefnm_core.models.weights import prefixed, under
+from stylefnm_core.recipes.recipe import Part, Recipe, Terms
+from stylefnm_core.recipes.stylefnm import StyleFNM
+from stylefnm_core.training.engine import Engine
+from stylefnm_core.training.hardware import compute_dtype
+
+AVERAGE_RAMP = 0.05  # early on, the half-life is this share of the steps so far
+
+
+class Learner:
+    def __init__(
+        self,
+        config: Config,
+        experts: Sequence[Expert],
+        device: torch.device,
+        *,
+        state: Mapping[str, Tensor],
+        rank: int = 0,
+        engine: Callable[..., Engine] = Engine,
+    ) -> None:
+        """`state` is any part of what `state()` gives; the rest starts from the seed."""
+        self.config, self.device, self.rank = config, device, rank
+        self.dtype = compute_dtype(config, device)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(config.seed)
+            recipe = StyleFNM(config, experts, device)
+        self.recipe: Recipe = recipe
+        self.average = copy.deepcopy(recipe.decoder).requires_grad_(False)
+        for name, network in self._networks().items():
+            if weights := under(f"weights/{name}/", state):
+                network.load_state_dict(weights)
+        for name, value in under("running/", state).items():
+            self.recipe.running[name].copy_(value)
+        # Only now, because ZeRO takes its own copy of the weights.
+        self.engines = {
+            name: engine(player, scale_loss=self.dtype == torch.float16)
+            for name, player in self.recipe.players.items()
+        }
+        for name, each in self.engines.items():
+            each.load(under(f"adam/{name}/", state))
+        self.clock = int(state.get("clock", 0))
+        self.skipped = torch.tensor(float(state.get("skipped", 0)), device=device)
+        self.history: list[Terms] = []
+
+    def _networks(self) -> dict[str, torch.nn.Module]:
+        players = {name: player.network for name, player in self.recipe.players.items()}
+        return {**players, "average": self.average}
+
+    def state(self) -> dict[str, Tensor]:
+        """Every worker must call this together."""
+        state = {"clock": torch.tensor(self.clock), "skipped": self.skipped}
+        state |= prefixed("running/", self.recipe.running)
+        for name, network in self._networks().items():
+            state |= prefixed(f"weights/{name}/", network.state_dict())
+        for name, engine in self.engines.items():
+            state |= prefixed(f"adam/{name}/", engine.state())
+        return state
+
+    def step(self, share: Mapping[str, NDArray]) -> None:
+        """Learn from this worker's share of the batch for the present clock."""
+        config, pieces = self.config, self.config.batch.accumulate
+        chunks = {}
+        for name, array in share.items():
+            tensor = torch.tensor(array).to(self.device, non_blocking=True)
+            chunks[name] = (from_pixels(tensor) if name.endswith("images") else tensor).chunk(
+                pieces
+            )
+        parts = [
+            Part(
+                {name: chunk[piece] for name, chunk in chunks.items()},
+                config.seed,
+                self.clock,
+                index=self.rank * pieces + piece,
+                count=config.parts,
+            )
+            for piece in range(pieces)
+        ]
+        mixed = self.dtype != torch.float32
+        # No cache of cast weights: they change between the updates of one step.
+        with torch.autocast(self.device.type, self.dtype, enabled=mixed, cache_enabled=False):
+            self.recipe.step(parts, self.clock, self._update)
+        self.clock += 1
+        self._move_average()
+
+    def _update(self, player: str, terms_by_part: Iterable[Terms]) -> Terms:
+        engine, pieces = self.engines[player], self.config.batch.accumulate
+        frozen = [
+            p for e in self.engines.values() if e is not engine for p in e.parameters.values()
+        ]
+        for parameter in frozen:
+            parameter.requires_grad_(False)
+        values = []
+        for terms in terms_by_part:
+            loss = terms.pop("loss")
+            with torch.autocast(self.device.type, enabled=False):
+                engine.backward(loss * (engine.loss_scale / pieces))
+            values.append(torch.stack([term.detach().float() for term in terms.values()]))
+        for parameter in frozen:
+            parameter.requires_grad_(True)
+        self.skipped += engine.step()
+        means = torch.stack(values).sum(0) / self.config.parts
+        if self.config.workers > 1:
+            dist.all_reduce(means)
+        result = dict(zip(terms, means, strict=True))
+        self.history.append(result)
+        return result
+
+    @torch.no_grad()
+    def _move_average(self) -> None:
+        half_life = min(self.config.average, self.clock * AVERAGE_RAMP)
+        kept = 0.5 ** (1 / half_life) if half_life else 0.0
+        latest = list(self.engines["decoder"].parameters.values())
+        torch._foreach_lerp_(list(self.average.parameters()), [*latest], 1 - kept)
+
+    def recent_means(self) -> dict[str, float]:
+        """Each term's mean, where it was finite, since this was last asked."""
+        history, self.history = self.history, []
+        means = {}
+        for name in dict.fromkeys(name for terms in history for name in terms):
+            values = torch.stack([terms[name] for terms in history if name in terms])
+            if (finite := values[values.isfinite()]).numel():
+                means[name] = finite.mean().item()
+        return means
+
+    def skipped_in_a_row(self) -> int:
+        return max(int(engine.skipped_in_a_row) for engine in self.engines.values())

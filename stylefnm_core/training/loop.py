@@ -1,0 +1,87 @@
+"""The one training loop. A backend supplies its engine and its batches."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import torch
+
+from stylefnm_core import storage
+from stylefnm_core.data.batches import Share
+from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.training.checkpoints import latest_state, save_checkpoint
+from stylefnm_core.training.engine import Engine
+from stylefnm_core.training.hardware import tune_process
+from stylefnm_core.training.learner import Learner
+from stylefnm_core.training.plan import Plan
+
+SKIPS_THAT_END_A_RUN = 50
+
+Validate = Callable[[Decoder], tuple[dict[str, float], bytes]]  # gives scores and a PNG
+
+
+class Diverged(Exception):
+    """Raised by all workers at the same step."""
+
+
+@dataclass
+class Report:
+    step: int
+    scalars: dict[str, float] = field(default_factory=dict)
+    samples: str | None = None
+    checkpoint: str | None = None
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """Called on the first worker only."""
+
+    validate: Validate
+    report: Callable[[Report], None]
+
+
+def train(
+    plan: Plan,
+    batches: Callable[[range], Iterable[Share]],
+    hooks: Hooks,
+    device: torch.device,
+    *,
+    rank: int = 0,
+    engine: Callable[..., Engine] = Engine,
+) -> None:
+    """Train from the run's last checkpoint, or from the start, to the last step."""
+    config = plan.config
+    tune_process(config, device)
+    learner = Learner(
+        config, plan.experts, device, state=latest_state(plan), rank=rank, engine=engine
+    )
+    logged_step, logged_time = learner.clock, 0.0
+
+    def due(every: int) -> bool:
+        return learner.clock % every == 0 or learner.clock == config.steps
+
+    for share in batches(range(learner.clock, config.steps)):
+        logged_time = logged_time or time.perf_counter()  # from the first batch on
+        learner.step(share)
+        if not any(map(due, (config.log_every, config.validate_every, config.checkpoint_every))):
+            continue
+        report = Report(learner.clock, {f"loss/{k}": v for k, v in learner.recent_means().items()})
+        images = (learner.clock - logged_step) * (config.batch.wild + config.batch.normal)
+        report.scalars["images_per_second"] = images / (time.perf_counter() - logged_time)
+        report.scalars["skipped_updates"] = learner.skipped.item()
+        if (streak := learner.skipped_in_a_row()) >= SKIPS_THAT_END_A_RUN:
+            raise Diverged(
+                f"The last {streak} updates before step {learner.clock} were not finite, so none "
+                "was applied or saved. Lower --adam.rate, or use --precision fp32."
+            )
+        if due(config.checkpoint_every):
+            state = learner.state()
+            report.checkpoint = save_checkpoint(plan, state) if rank == 0 else None
+        if rank == 0:
+            if due(config.validate_every):
+                scores, picture = hooks.validate(learner.average)
+                report.scalars |= {f"validation/{name}": score for name, score in scores.items()}
+                report.samples = plan.run.samples(learner.clock)
+                storage.write(report.samples, picture)
+            hooks.report(report)
+        logged_step, logged_time = learner.clock, time.perf_counter()

@@ -1,0 +1,68 @@
+"""Everything that a run reads, opened and checked before it starts, ready to send to workers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from stylefnm_core.config import Config
+from stylefnm_core.config.overrides import fixed
+from stylefnm_core.config.presets import DEMO_EXPERT, DEMO_HEADS, DEMO_JUDGE
+from stylefnm_core.data.manifest import ROLES
+from stylefnm_core.data.sources import Source, open_weighted, training_sources
+from stylefnm_core.errors import UserError
+from stylefnm_core.experts import Expert, load_expert
+from stylefnm_core.formats import model_format
+from stylefnm_core.models.bundle import Lineage
+from stylefnm_core.training.parent import Parent
+from stylefnm_core.training.run_folder import RunFolder
+
+
+def identify(config: Config) -> dict[str, Any]:
+    """What makes this run itself. Inputs count by content, so they may move but not change."""
+
+    def data(spec: str) -> str:
+        if spec == DEMO_HEADS:
+            return spec
+        manifest, weight = open_weighted(spec)
+        return f"the set {manifest.fingerprint[:12]} at weight {weight:g}"
+
+    def network(spec: str) -> str:
+        return spec if spec in (DEMO_EXPERT, DEMO_JUDGE) else f"the network {load_expert(spec).key}"
+
+    if config.judge:
+        network(config.judge)  # not part of the identity, but a mistake in it is due now
+    identity = fixed(config) | {role: [*map(data, getattr(config, role))] for role in ROLES}
+    if config.init:  # whose experts these must be
+        digest = model_format(config.init).read(config.init)["sha256"]
+        return identity | {"init": f"the weights {digest[:12]}", "experts": "those of --init"}
+    return identity | {"experts": [*map(network, config.experts)]}
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    run: RunFolder
+    sources: dict[str, list[Source]]
+    experts: tuple[Expert, ...]
+    judge: Expert | None
+    lineage: Lineage
+    start: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, config: Config, run: RunFolder) -> "Plan":
+        sources, people = training_sources({role: getattr(config, role) for role in ROLES})
+        parent = Parent.open(config.init) if config.init else None
+        if parent and parent.config.experts == config.experts:
+            experts = parent.experts  # it carries them, wherever their files have gone
+        else:
+            experts = tuple(map(load_expert, config.experts))
+        start = parent.start(config, experts) if parent else {}
+        lineage = (parent.lineage if parent else Lineage()).extended(people, experts)
+        judge = load_expert(config.judge) if config.judge else None
+        if judge and judge.sha256 in lineage.experts:
+            raise UserError(
+                f"The judge {config.judge} is also an expert, so the model learns to please it. "
+                "Choose a judge that is in no loss."
+            )
+        return cls(config, run, sources, experts, judge, lineage, start)

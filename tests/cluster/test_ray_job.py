@@ -1,0 +1,67 @@
+"""The training job on a real Ray head."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from stylefnm_core.training.run_folder import RunFolder
+from tests.runs import ROOT, TRAIN, assert_alike, assert_identical, config_file, run_loop
+
+pytestmark = pytest.mark.slow
+TWO = {"backend": "ray", "workers": 2, "zero": 2}
+
+
+def test_a_submitted_job_matches_plain_torch_and_outlives_its_working_dir(
+    ray_head, tiny_config, tmp_path
+):
+    config = config_file(tiny_config(TWO), tmp_path)
+    environment = json.dumps({"working_dir": str(ROOT), "excludes": [".venv", ".git"]})
+    submit = ["ray", "job", "submit", "--runtime-env-json", environment, "--"]
+    job = subprocess.run(
+        [*submit, "python", "jobs/train.py", *config, "--out", "submitted"],
+        env=ray_head,
+        capture_output=True,
+        text=True,
+    )
+    assert job.returncode == 0 and "succeeded" in job.stdout, job.stdout + job.stderr
+    out = f"{ray_head['HOME']}/stylefnm/submitted"
+    assert f"{out}/model" in job.stdout
+    run_loop(tiny_config(), tmp_path / "plain")
+    assert_alike(tmp_path / "plain", out)
+
+
+def workers_of(ray_head):
+    """The Ray Train workers that the test's own head has started."""
+    below = psutil.Process().children(recursive=True)
+    return [process for process in below if "RayTrainWorker" in "".join(process.cmdline())]
+
+
+def test_a_killed_worker_costs_no_bit(ray_head, tiny_config, tmp_path):
+    config = config_file(tiny_config(TWO | {"steps": 80, "checkpoint_every": 10}), tmp_path)
+    subprocess.run([*TRAIN, *config, "--out", "whole"], env=ray_head, cwd=tmp_path, check=True)
+    run = RunFolder(str(tmp_path / "killed"))
+    with subprocess.Popen([*TRAIN, *config, "--out", run.path], env=ray_head, cwd=tmp_path) as job:
+        while not run.last_step() and job.poll() is None:
+            time.sleep(0.05)
+        os.kill(workers_of(ray_head)[0].pid, signal.SIGKILL)
+        assert run.last_step() < 80 and not os.path.exists(run.model)
+    assert job.returncode == 0
+    assert_identical(tmp_path / "whole", run.path)
+
+
+def test_more_workers_than_the_cluster_can_place_are_refused(ray_head, tiny_config, tmp_path):
+    config = config_file(tiny_config(TWO | {"workers": 4}), tmp_path)
+    job = subprocess.run(
+        [*TRAIN, *config, "--out", "run"],
+        env=ray_head,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert job.returncode == 2 and "at most 2" in job.stderr and "Traceback" not in job.stderr
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+import torch
+
+from stylefnm_core.errors import UserError
+from stylefnm_core.models.weights import under
+from stylefnm_core.training.checkpoints import final_bundle
+from stylefnm_core.training.engine import FIRST_LOSS_SCALE
+from stylefnm_core.training.loop import Diverged
+from stylefnm_core.training.plan import Plan
+from stylefnm_core.training.run_folder import RunFolder
+from tests.runs import assert_alike, assert_identical, last_state, run_loop
+
+GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+def poison(*steps):
+    def spoil(step, share):
+        if step in steps:
+            share["wild_features"][0, 0] = np.nan
+
+    return spoil
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"loss.form": "wasserstein", "adam.beta1": 0.5, "batch.accumulate": 2},
+        {"precision": "fp16"},
+    ],
+)
+def test_a_restart_changes_no_bit(tiny_config, tmp_path, changes):
+    run_loop(tiny_config(changes), tmp_path / "whole")
+    for steps in (1, 3, 6):  # the first ends before the critics have any moments
+        run_loop(tiny_config(changes | {"steps": steps}), tmp_path / "staged")
+    assert_identical(tmp_path / "whole", tmp_path / "staged")
+    assert last_state(tmp_path / "whole")["running/path_length"] > 0
+
+
+def test_another_seed_learns_something_else(tiny_config, tmp_path):
+    for seed in (0, 1):
+        run_loop(tiny_config({"seed": seed, "steps": 2}), tmp_path / str(seed))
+    with pytest.raises(AssertionError):
+        assert_alike(tmp_path / "0", tmp_path / "1")
+
+
+@pytest.mark.parametrize("form", ["logistic", "wasserstein"])
+def test_micro_batches_do_not_change_what_is_learned(tiny_config, tmp_path, form):
+    for pieces in (1, 4):
+        run_loop(
+            tiny_config({"batch.accumulate": pieces, "loss.form": form}), tmp_path / str(pieces)
+        )
+    assert_alike(tmp_path / "1", tmp_path / "4")
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_half_precision_follows_float32(tiny_config, tmp_path, precision, device):
+    first, second = (
+        run_loop(tiny_config({"precision": p, "steps": 3}), tmp_path / p, device=device)[-1].scalars
+        for p in ("fp32", precision)
+    )
+    for name in ("pixel", "identity", "critics", "penalty", "path_length"):
+        assert second[f"loss/{name}"] == pytest.approx(first[f"loss/{name}"], rel=0.1)
+    assert second["loss/pixel"] != first["loss/pixel"]
+
+
+def test_the_average_has_the_stated_half_life(tiny_config, tmp_path):
+    config = {"average": 0.1, "checkpoint_every": 1, "steps": 4}
+    run_loop(tiny_config(config | {"steps": 3}), tmp_path)
+    before = last_state(tmp_path)
+    run_loop(tiny_config(config), tmp_path)
+    after, kept = last_state(tmp_path), 0.5**10
+    expected = (
+        kept * before["weights/average/constant"] + (1 - kept) * after["weights/decoder/constant"]
+    )
+    torch.testing.assert_close(after["weights/average/constant"], expected, rtol=0, atol=5e-7)
+    assert not after["weights/average/constant"].equal(after["weights/decoder/constant"])
+    assert RunFolder(str(tmp_path)).saved_steps() == [3, 4]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_non_finite_step_changes_no_weight_or_moment(tiny_config, tmp_path, precision):
+    changes = {"precision": precision, "loss.form": "wasserstein", "loss.penalty": 0}
+    run_loop(tiny_config(changes | {"steps": 4}), tmp_path)
+    before = last_state(tmp_path)
+    run_loop(tiny_config(changes | {"steps": 5}), tmp_path, spoil=poison(4))
+    after = last_state(tmp_path)
+    assert after["skipped"] - before["skipped"] == 3
+    if precision == "fp16":
+        scale = "adam/decoder/loss_scale"
+        assert after[scale] == before[scale] / 4 < FIRST_LOSS_SCALE
+    for name, tensor in before.items():
+        if not any(word in name for word in ("clock", "skipped", "average", "loss_scale")):
+            assert after[name].equal(tensor), name
+
+
+def test_a_run_that_stays_non_finite_ends_without_saving(tiny_config, tmp_path):
+    with pytest.raises(Diverged, match=r"Lower --adam\.rate"):
+        run_loop(tiny_config({"steps": 40}), tmp_path, spoil=poison(*range(40)))
+    assert RunFolder(str(tmp_path)).saved_steps() == []
+
+
+def test_a_half_written_checkpoint_is_passed_over_and_a_damaged_one_named(tiny_config, tmp_path):
+    run_loop(tiny_config(), tmp_path / "whole")
+    run_loop(tiny_config({"steps": 4, "checkpoint_every": 2}), tmp_path / "killed")
+    (tmp_path / "killed/checkpoints/00000004/checkpoint.json").unlink()
+    run_loop(tiny_config(), tmp_path / "killed")
+    assert_identical(tmp_path / "whole", tmp_path / "killed")
+    (tmp_path / "killed/checkpoints/00000006/weights.safetensors").write_bytes(b"")
+    with pytest.raises(UserError, match="00000006 is damaged"):
+        run_loop(tiny_config({"steps": 7}), tmp_path / "killed")
+
+
+@pytest.mark.parametrize("parent", ["model", "checkpoints/00000006"])
+def test_init_starts_a_new_run_from_the_weights(tiny_config, tmp_path, parent):
+    from stylefnm_core.data.prepare import PrepareOptions, prepare
+
+    run_loop(tiny_config(), tmp_path / "old")
+    old = final_bundle(Plan.of(tiny_config(), RunFolder(str(tmp_path / "old"))))
+    old.save(str(tmp_path / "old/model"))
+    others = str(tmp_path / "others")
+    prepare("heads", "4", others, PrepareOptions(seed=1, photos=1, test_people=0, validation=0))
+    changes = {"init": str(tmp_path / "old" / parent), "wild": others, "normal": others}
+    config = tiny_config(changes | {"seed": 5, "steps": 1, "adam.rate": 0})
+    run_loop(config, tmp_path / "new")
+    before, after = last_state(tmp_path / "old"), last_state(tmp_path / "new")
+    source = "weights/average/" if parent == "model" else "weights/decoder/"
+    torch.testing.assert_close(under("weights/decoder/", after), under(source, before))
+    critic = "weights/critics/critics.face.stem.weight"
+    assert after[critic].equal(before[critic]) == (parent != "model")
+    assert after["clock"] == 1 and after["adam/critics/step"] == 2  # no warm-up
+    people = Plan.of(config, RunFolder(str(tmp_path / "new"))).lineage.people
+    assert set(people) > set(old.lineage.people) and len(people) == len(old.lineage.people) + 4
+    with pytest.raises(UserError, match=r"decoder\.latent 16, not 8"):
+        run_loop(tiny_config(changes | {"decoder.latent": 8}), tmp_path / "other")
