@@ -37,7 +37,7 @@ class Format:
             raise self.damaged(folder, f"{self.name}.json is unreadable") from error
         if newer:
             raise UserError(
-                f"The {self.name} at {folder} is from a newer release of StyleFNM. Upgrade to open it."
+                f"The {self.name} at {folder} is from a newer release. Upgrade StyleFNM to open it."
             )
         return content
 

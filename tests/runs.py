@@ -54,9 +54,7 @@ def assert_alike(first, second):
     assert ours.keys() == theirs.keys()
     for name, tensor in ours.items():
         tolerance = 1e-7 + 1e-3 * tensor.abs().max().item() if "exp_avg" in name else 1e-5
-        torch.testing.assert_close(
-            theirs[name], tensor, rtol=0, atol=tolerance, msg=lambda m: f"{name}: {m}"
-        )
+        assert (theirs[name] - tensor).abs().max() <= tolerance, name
 
 
 def config_file(config, folder):

@@ -32,6 +32,9 @@ class DecoderConfig:
     latent: int = setting(512, "length of w", least=1)
     mapping_layers: int = setting(8, "depth of the mapping network", least=1)
     mapping_rate: float = setting(0.01, "the mapping's share of the learning rate", least=1e-6)
+    spread: float = setting(
+        1.0, "size of the first style and colour weights; small ones start from grey", least=1e-3
+    )
     clamp: float | None = setting(256.0, "bound on activations, for fp16", least=1)
 
     @property

@@ -34,6 +34,7 @@ def small() -> Config:
             latent=128,
             mapping_layers=2,
             mapping_rate=1.0,
+            spread=0.05,
             clamp=None,
         ),
         critics=CriticConfig(widths=(16, 32, 48, 64, 64)),

@@ -28,8 +28,9 @@ class Stream:
         self.totals = [sum(counts) for counts in sizes]
         self.shares = [max(1, round(ROUND * weight / sum(weights))) for weight in weights]
         self.seed = seed
-        recent = functools.lru_cache(2 * len(sizes))
-        self.round, self.epoch, self.window = map(recent, (self._round, self._epoch, self._window))
+        self.round = functools.lru_cache(2)(self._round)
+        self.epoch = functools.lru_cache(2 * len(sizes))(self._epoch)
+        self.window = functools.lru_cache(2 * len(sizes))(self._window)
 
     def __getitem__(self, position: int) -> Draw:
         number, slot = divmod(position, sum(self.shares))

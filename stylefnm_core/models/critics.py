@@ -42,8 +42,10 @@ class Critics(nn.Module):
         super().__init__()
         self.boxes = [box(region, resolution) for region in config.regions]
         self.critics = nn.ModuleDict(
-            (region, Critic(config.widths, bottom - top, right - left))
-            for region, (left, top, right, bottom) in zip(config.regions, self.boxes, strict=True)
+            {
+                name: Critic(config.widths, bottom - top, right - left)
+                for name, (left, top, right, bottom) in zip(config.regions, self.boxes, strict=True)
+            }
         )
 
     def regions(self, images: Tensor) -> list[Tensor]:

@@ -25,7 +25,7 @@ class StyledConv(nn.Module):
         self, config: DecoderConfig, inputs: int, outputs: int, size: int, *, up: bool
     ) -> None:
         super().__init__()
-        self.style = Dense(config.latent, inputs, bias=1)
+        self.style = Dense(config.latent, inputs, bias=1, spread=config.spread)
         self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.noise_strength = nn.Parameter(torch.zeros(1))
@@ -55,8 +55,8 @@ class ToRGB(nn.Module):
 
     def __init__(self, config: DecoderConfig, inputs: int) -> None:
         super().__init__()
-        self.style = Dense(config.latent, inputs, bias=1)
-        self.weight = nn.Parameter(torch.randn(3, inputs))
+        self.style = Dense(config.latent, inputs, bias=1, spread=config.spread)
+        self.weight = nn.Parameter(torch.randn(3, inputs) * config.spread)
         self.bias = nn.Parameter(torch.zeros(3))
         self.gain = 1 / math.sqrt(inputs)
 

@@ -13,9 +13,17 @@ GAIN = math.sqrt(2)
 
 
 class Dense(nn.Module):
-    def __init__(self, inputs: int, outputs: int, *, bias: float = 0.0, rate: float = 1.0) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        bias: float = 0.0,
+        rate: float = 1.0,
+        spread: float = 1.0,
+    ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(outputs, inputs) / rate)
+        self.weight = nn.Parameter(torch.randn(outputs, inputs) * spread / rate)
         self.bias = nn.Parameter(torch.full((outputs,), bias / rate))
         self.rate = rate
         self.gain = rate / math.sqrt(inputs)

@@ -61,4 +61,6 @@ class Recipe(Protocol):
     players: dict[str, Player]  # "decoder" is the one that is averaged and bundled
     running: dict[str, Tensor]  # any other state to checkpoint, changed in place
 
-    def step(self, parts: Sequence[Part], clock: int, update: Update) -> None: ...
+    def step(self, parts: Sequence[Part], clock: int, update: Update) -> int:
+        """Learn from a batch. Gives how many faces of each part were used."""
+        ...

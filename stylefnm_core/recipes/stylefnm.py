@@ -35,10 +35,10 @@ class StyleFNM:
         }
         self.running = {"path_length": torch.zeros((), device=device)}
 
-    def step(self, parts: Sequence[Part], clock: int, update: Update) -> None:
+    def step(self, parts: Sequence[Part], clock: int, update: Update) -> int:
         if clock < self.warmup:
             update("decoder", map(self.warmup_terms, parts))
-            return
+            return len(parts[0]["normal_images"])
         # One decoder pass serves both players. Micro-batches exist to save memory, so with
         # several, activations are dropped here and rebuilt one part at a time.
         if len(parts) == 1:
@@ -53,6 +53,7 @@ class StyleFNM:
             length = update("decoder", map(self.path_length_terms, parts))["path_length"]
             mean = self.running["path_length"]
             mean.lerp_(length.where(length.isfinite(), mean), PATH_LENGTH_DECAY)
+        return len(fakes[0])
 
     def redraw(self, part: Part, roles: Sequence[str]) -> Tensor:
         """The paper's x̃ and ỹ, in one batch."""

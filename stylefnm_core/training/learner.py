@@ -69,8 +69,8 @@ class Learner:
             state |= prefixed(f"adam/{name}/", engine.state())
         return state
 
-    def step(self, share: Mapping[str, NDArray]) -> None:
-        """Learn from this worker's share of the batch for the present clock."""
+    def step(self, share: Mapping[str, NDArray]) -> int:
+        """Learn from this worker's share of a batch. Gives how many faces all workers used."""
         config, pieces = self.config, self.config.batch.accumulate
         chunks = {}
         for name, array in share.items():
@@ -91,9 +91,10 @@ class Learner:
         mixed = self.dtype != torch.float32
         # No cache of cast weights: they change between the updates of one step.
         with torch.autocast(self.device.type, self.dtype, enabled=mixed, cache_enabled=False):
-            self.recipe.step(parts, self.clock, self._update)
+            faces = self.recipe.step(parts, self.clock, self._update)
         self.clock += 1
         self._move_average()
+        return faces * config.parts
 
     def _update(self, player: str, terms_by_part: Iterable[Terms]) -> Terms:
         engine, pieces = self.engines[player], self.config.batch.accumulate

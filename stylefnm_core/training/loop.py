@@ -55,18 +55,17 @@ def train(
     learner = Learner(
         config, plan.experts, device, state=latest_state(plan), rank=rank, engine=engine
     )
-    logged_step, logged_time = learner.clock, 0.0
+    images, logged_time = 0, 0.0
 
     def due(every: int) -> bool:
         return learner.clock % every == 0 or learner.clock == config.steps
 
     for share in batches(range(learner.clock, config.steps)):
         logged_time = logged_time or time.perf_counter()  # from the first batch on
-        learner.step(share)
+        images += learner.step(share)
         if not any(map(due, (config.log_every, config.validate_every, config.checkpoint_every))):
             continue
         report = Report(learner.clock, {f"loss/{k}": v for k, v in learner.recent_means().items()})
-        images = (learner.clock - logged_step) * (config.batch.wild + config.batch.normal)
         report.scalars["images_per_second"] = images / (time.perf_counter() - logged_time)
         report.scalars["skipped_updates"] = learner.skipped.item()
         if (streak := learner.skipped_in_a_row()) >= SKIPS_THAT_END_A_RUN:
@@ -84,4 +83,4 @@ def train(
                 report.samples = plan.run.samples(learner.clock)
                 storage.write(report.samples, picture)
             hooks.report(report)
-        logged_step, logged_time = learner.clock, time.perf_counter()
+        images, logged_time = 0, time.perf_counter()

@@ -78,7 +78,7 @@ def test_two_workers_match_plain_torch_with_penalty_steps(folder, form, zero):
 @pytest.mark.parametrize("zero", STAGES)
 def test_the_loss_scale_is_taken_out_again(folder, zero):
     name = "adam/decoder/exp_avg_sq/constant"
-    ours, plain = (last_state(folder / run)[name].sum() for run in (f"fp16-{zero}", "fp16"))
+    ours, plain = (last_state(folder / run)[name].sum().item() for run in (f"fp16-{zero}", "fp16"))
     assert ours == pytest.approx(plain, rel=0.1)
 
 

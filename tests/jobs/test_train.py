@@ -136,7 +136,7 @@ def test_an_out_that_holds_something_else_is_refused(finished, refused, flags, c
         ("--wild gs://bucket/x", "s3://"),
         ("--init nowhere", "nowhere does not exist"),
         ("--experts config.yaml", "config.yaml"),
-        ("--experts vggface2", "STYLEFNM_ASSETS"),
+        ("--experts vggface2", "github.com/ox-vgg"),
         ("--judge {expert}", "in no loss"),
         ("--backend ray --workers 4096", "Lower --workers"),
         ("--batch.accumulate 3", "--batch.wild 9 --batch.normal 6"),
