@@ -48,6 +48,3 @@ class LazyRay(contextlib.ExitStack):
         if len(items) >= FEWEST_ITEMS:
             self.connect()
         return (on_ray if self.is_connected else in_process)(work, items)
-
-
-ray_mapper = LazyRay

@@ -2,7 +2,7 @@
 
 import argparse
 
-from jobs.shell import progress_bar, run
+from jobs.shell import lasting, progress_bar, run
 
 
 def parser() -> argparse.ArgumentParser:
@@ -30,11 +30,11 @@ def main(argv: list[str] | None = None) -> None:
     options = vars(parser().parse_args(argv))
     layout, source, out = map(options.pop, ("layout", "source", "out"))
 
-    from cluster.mapping import ray_mapper
+    from cluster.mapping import LazyRay
     from stylefnm_core.data.prepare import PrepareOptions, prepare
 
-    with ray_mapper() as mapper, progress_bar("Preparing") as show:
-        summary = prepare(layout, source, out, PrepareOptions(**options), mapper, show)
+    with LazyRay() as mapper, progress_bar("Preparing") as show:
+        summary = prepare(layout, source, lasting(out), PrepareOptions(**options), mapper, show)
     print(summary)
 
 

@@ -44,7 +44,7 @@ class Files(ABC):
             return self.read(name, limit=MAX_BYTES)
         except (zipfile.BadZipFile, zlib.error) as error:
             raise BadPhoto("truncated") from error
-        except OSError as error:
+        except (OSError, ValueError) as error:
             if not isinstance(error, FileNotFoundError | PermissionError) and self.stamps([name]):
                 raise  # the disk or the network failed, not the photo: a rerun tries it again
             raise BadPhoto("missing") from error
@@ -122,7 +122,7 @@ def open_files(address: str) -> Files:
     archive = Archive(whole, stamp=_listing(folder)[file])
     try:
         members = archive._members().values()
-    except (zipfile.BadZipFile, OSError) as error:
+    except (zipfile.BadZipFile, OSError, ValueError) as error:
         raise UserError(
             f"{address} is neither a folder nor a whole zip file. Give the data set's folder, "
             "or download its zip again."

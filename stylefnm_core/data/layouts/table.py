@@ -75,7 +75,7 @@ def _entry(row: Row, options: PrepareOptions) -> Entry:
         )
     return Entry(
         row.cells["path"].replace("\\", "/"),
-        subject=row.cells.get("subject"),
+        subject=" ".join(row.cells.get("subject", "").split()) or None,  # any space is a space
         role=row.choice("role", {role: role for role in ROLES}) or options.role or "wild",
         split=row.choice("split", SPLIT_WORDS),
         yaw=yaw,
