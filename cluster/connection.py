@@ -8,14 +8,13 @@ import site
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from stylefnm_core.errors import UserError
 
-QUIET = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
-}
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
+# Workers' output stays in Ray's own logs; their errors still reach the driver as exceptions.
+LOGGING: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 def cluster_address() -> str | None:
@@ -49,7 +48,7 @@ def connected() -> Iterator[None]:
         import ray
 
         try:
-            ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": QUIET})
+            ray.init(address, runtime_env={"env_vars": QUIET}, **LOGGING)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise UserError(
                 f"Cannot join the Ray cluster in RAY_ADDRESS ({address}): {error} "
@@ -69,8 +68,8 @@ def connected() -> Iterator[None]:
             ray.init(
                 "local",
                 include_dashboard=False,
-                logging_level=logging.ERROR,
                 runtime_env={"env_vars": {"HOME": own_home}},  # for AWS settings and caches
+                **LOGGING,
             )
         finally:
             os.environ["HOME"] = own_home

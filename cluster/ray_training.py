@@ -4,6 +4,7 @@ import functools
 import logging
 import os
 import uuid
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from cluster.streaming import stream
 from stylefnm_core import storage
 from stylefnm_core.data.batches import Feed
 from stylefnm_core.errors import UserError
+from stylefnm_core.training.hardware import tune_process
 from stylefnm_core.training.loop import Diverged, Hooks, Report, Validate, train
 from stylefnm_core.training.plan import Plan
 
@@ -42,6 +44,10 @@ def _worker(settings: dict[str, ray.ObjectRef]) -> None:
         here = ray.get_runtime_context().get_node_id()
         cpus = next(node["Resources"]["CPU"] for node in ray.nodes() if node["NodeID"] == here)
         torch.set_num_threads(max(1, int(cpus) // context.get_local_world_size()))
+    with warnings.catch_warnings(record=True) as raised:
+        tune_process(work.plan.config, device)
+    for warning in raised:  # such as a failed kernel build
+        work.reports.put(warning.message)
     try:
         train(
             work.plan,
@@ -62,6 +68,7 @@ def train_on_ray(
     config = plan.config
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     reports = Queue(actor_options={"num_cpus": 0})
+    scratch = storage.join(plan.run.path, "ray")  # Ray Train wants a folder that all nodes see
     trainer = ray.train.torch.TorchTrainer(
         _worker,
         train_loop_config={"work": ray.put(Work(plan, feed, validate, reports))},
@@ -70,7 +77,7 @@ def train_on_ray(
         ),
         run_config=RunConfig(
             name=uuid.uuid4().hex,  # a known name would resume Ray's record of it
-            storage_path=storage.join(plan.run.path, "ray"),
+            storage_path=scratch,
             failure_config=FailureConfig(max_failures=config.retries),
         ),
     )
@@ -84,7 +91,10 @@ def train_on_ray(
                 continue
             if isinstance(message, Diverged):
                 raise message
-            report(message)
+            if isinstance(message, Warning):
+                warnings.warn(message, stacklevel=1)  # shown once, however many workers send it
+            else:
+                report(message)
 
     with ThreadPoolExecutor(1) as pool:
         relaying = pool.submit(relay)
@@ -95,4 +105,5 @@ def train_on_ray(
             raise next((f for f in failures if isinstance(f, UserError)), error) from None
         finally:
             running = False
+    storage.remove_folder(scratch)
     relaying.result()

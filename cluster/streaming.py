@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.connection import quiet_ray_data
 from stylefnm_core.data.batches import Feed, Loader, Share
@@ -33,14 +32,13 @@ def stream(feed: Feed, rank: int, steps: range) -> Iterator[Share]:
         object_store_memory=BYTES_AHEAD
     )
     firsts = list(steps[::STEPS_A_BLOCK])
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     blocks = ray.data.from_items(firsts, override_num_blocks=len(firsts)).map_batches(
         BlockLoader,
         fn_constructor_args=(feed, rank, steps.stop),
         batch_size=1,
         compute=ray.data.ActorPoolStrategy(size=1),
         num_cpus=0,  # the workers may hold every CPU
-        scheduling_strategy=here,
+        label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
     )
     for block in blocks.iter_batches(batch_size=None):
         for arrays in zip(*block.values(), strict=True):

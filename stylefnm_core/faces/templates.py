@@ -25,7 +25,7 @@ class Template:
 
     @classmethod
     def of(cls, width: int, height: int, points: ArrayLike) -> "Template":
-        return cls(width, height, tuple((x, y) for x, y in np.round(points, 4).tolist()))
+        return cls(width, height, tuple((x, y) for x, y in np.asarray(points).round(4).tolist()))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Template":
@@ -40,7 +40,13 @@ class Template:
 ARCFACE = Template(
     112,
     112,
-    ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)),
+    (
+        (38.2946, 51.6963),
+        (73.5318, 51.5014),
+        (56.0252, 71.7366),
+        (41.5493, 92.3655),
+        (70.7299, 92.2041),
+    ),
 )
 
 

@@ -7,7 +7,7 @@ import torch
 
 from stylefnm_core.config import Config
 from stylefnm_core.errors import UserError
-from stylefnm_core.ops import require_kernels
+from stylefnm_core.ops import kernel_status, require_kernels
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -31,6 +31,7 @@ def compute_dtype(config: Config, device: torch.device) -> torch.dtype:
 def tune_process(config: Config, device: torch.device) -> None:
     if config.kernels == "require":
         require_kernels(True)
+    kernel_status(device)  # builds them now, so that a failure comes before the first step
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
     elif platform.libc_ver()[0] == "glibc":

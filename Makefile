@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test quick lint
+
+demo: .venv/installed  ## train on rendered heads; needs no data or weights
+	$(BIN)/python jobs/train.py demo --out runs/demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+quick: .venv/installed  ## the tests that start no cluster, compiler or browser
+	$(BIN)/pytest -m "not slow"
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml requirements.txt requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
