@@ -35,6 +35,7 @@ class DecoderConfig:
     spread: float = setting(
         1.0, "size of the first style and colour weights; small ones start from grey", least=1e-3
     )
+    canvas: int = setting(0, "largest size at which layers learn an offset for each position")
     clamp: float | None = setting(256.0, "bound on activations, for fp16", least=1)
 
     @property

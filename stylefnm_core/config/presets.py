@@ -35,11 +35,12 @@ def small() -> Config:
             mapping_layers=2,
             mapping_rate=1.0,
             spread=0.05,
+            canvas=128,
             clamp=None,
         ),
         critics=CriticConfig(widths=(16, 32, 48, 64, 64)),
         loss=LossConfig(
-            identity=0.7,
+            identity=1.5,
             pixel=15,
             symmetry=1,
             adversarial=0.7,
@@ -51,7 +52,7 @@ def small() -> Config:
             warmup=400,
             jitter=0.03,
         ),
-        adam=AdamConfig(rate=0.006),
+        adam=AdamConfig(rate=0.008, beta1=0.8),
         validate_every=250,
         checkpoint_every=250,
     )

@@ -30,6 +30,9 @@ class StyledConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.noise_strength = nn.Parameter(torch.zeros(1))
         self.register_buffer("fixed_noise", torch.randn(1, 1, size, size))
+        # Aligned faces have eyes and lips in fixed places, which convolutions alone find slowly.
+        placed = up and size <= config.canvas
+        self.canvas = nn.Parameter(torch.zeros(size, size, outputs)) if placed else None
         self.gain = 1 / math.sqrt(inputs * 9)  # cancels in demodulation; keeps fp16 in range
         self.size, self.up, self.clamp = size, up, config.clamp
 
@@ -45,9 +48,10 @@ class StyledConv(nn.Module):
         else:
             x = F.conv2d(x, weight, padding=1)
         noise = self.fixed_noise if noise is None else noise.view(-1, 1, self.size, self.size)
-        return epilogue(
+        x = epilogue(
             x, scale=scale, noise=noise * self.noise_strength, bias=self.bias, clamp=self.clamp
         )
+        return x if self.canvas is None else x + self.canvas.permute(2, 0, 1).to(x.dtype)
 
 
 class ToRGB(nn.Module):
