@@ -36,6 +36,8 @@ def as_published(decoder, w):
             x = F.conv2d(x, weight, padding=1)
         x = x + conv.fixed_noise * conv.noise_strength + conv.bias.view(-1, 1, 1)
         x = (F.leaky_relu(x, 0.2) * math.sqrt(2)).clamp(-3, 3)
+        if index in (1, 3):  # our addition, at 8 and 16 px
+            x = x + conv.canvas.movedim(2, 0)
         if index % 2 == 0:
             to_rgb = decoder.to_rgb[index // 2]
             colours = F.conv2d(
@@ -51,7 +53,8 @@ def as_published(decoder, w):
 
 def test_the_shared_convolution_equals_modulated_weights():
     torch.manual_seed(0)
-    decoder = Decoder(DecoderConfig((7, 6, 5, 4), latent=8, mapping_layers=2, clamp=3), 10).double()
+    config = DecoderConfig((7, 6, 5, 4), latent=8, mapping_layers=2, canvas=16, clamp=3)
+    decoder = Decoder(config, 10).double()
     for parameter in decoder.parameters():
         parameter.data += torch.randn_like(parameter) / 3
     features = torch.randn(3, 10, dtype=torch.float64)
