@@ -26,7 +26,7 @@ def small() -> Config:
     """128 px with the SFace expert, sized to learn real faces on two CPU cores."""
     return Config(
         experts=("sface",),
-        steps=3000,
+        steps=2000,
         average=100,
         batch=BatchConfig(wild=8, normal=4),
         decoder=DecoderConfig(
@@ -67,11 +67,11 @@ def demo() -> Config:
         normal=(DEMO_HEADS,),
         experts=(DEMO_EXPERT,),
         judge=DEMO_JUDGE,
-        steps=1500,
+        steps=1800,
         batch=BatchConfig(wild=4, normal=8),
         decoder=replace(base.decoder, widths=(96, 96, 64, 32, 16)),
         critics=CriticConfig(widths=(16, 32, 32, 32)),
-        loss=replace(base.loss, warmup=800, adversarial=0.2),
+        loss=replace(base.loss, warmup=900, adversarial=0.2),
     )
 
 

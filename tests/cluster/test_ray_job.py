@@ -6,9 +6,11 @@ import signal
 import subprocess
 import time
 
+import PIL.Image
 import psutil
 import pytest
 
+from stylefnm_core import storage
 from stylefnm_core.training.run_folder import RunFolder
 from tests.runs import ROOT, TRAIN, assert_alike, assert_identical, config_file, run_loop
 
@@ -16,21 +18,32 @@ pytestmark = pytest.mark.slow
 TWO = {"backend": "ray", "workers": 2, "zero": 2}
 
 
+def submit(ray_head, *flags):
+    """Gives what `ray job submit -- python jobs/train.py` printed."""
+    environment = json.dumps({"working_dir": str(ROOT), "excludes": [".venv", ".git"]})
+    command = ["ray", "job", "submit", "--runtime-env-json", environment, "--"]
+    job = subprocess.run(
+        [*command, "python", "jobs/train.py", *flags], env=ray_head, capture_output=True, text=True
+    )
+    assert job.returncode == 0 and "succeeded" in job.stdout, job.stdout + job.stderr
+    return job.stdout
+
+
+def test_a_job_with_no_arguments_is_the_demo_and_helps_its_judge_on_profiles(ray_head):
+    printed = submit(ray_head)
+    run = RunFolder(f"{ray_head['HOME']}/stylefnm/runs/demo")
+    result = storage.read_json(run.demo_scores)
+    assert result["people"] >= 100
+    assert result["rank1"]["normalized"]["90"] > result["rank1"]["raw"]["90"]
+    assert run.before_after in printed and PIL.Image.open(run.before_after).width > 1000
+
+
 def test_a_submitted_job_matches_plain_torch_and_outlives_its_working_dir(
     ray_head, tiny_config, tmp_path
 ):
-    config = config_file(tiny_config(TWO), tmp_path)
-    environment = json.dumps({"working_dir": str(ROOT), "excludes": [".venv", ".git"]})
-    submit = ["ray", "job", "submit", "--runtime-env-json", environment, "--"]
-    job = subprocess.run(
-        [*submit, "python", "jobs/train.py", *config, "--out", "submitted"],
-        env=ray_head,
-        capture_output=True,
-        text=True,
-    )
-    assert job.returncode == 0 and "succeeded" in job.stdout, job.stdout + job.stderr
+    printed = submit(ray_head, *config_file(tiny_config(TWO), tmp_path), "--out", "submitted")
     out = f"{ray_head['HOME']}/stylefnm/submitted"
-    assert f"{out}/model" in job.stdout
+    assert f"{out}/model" in printed
     run_loop(tiny_config(), tmp_path / "plain")
     assert_alike(tmp_path / "plain", out)
 

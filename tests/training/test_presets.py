@@ -1,17 +1,14 @@
 """Each preset at its own sizes, with the kind of expert and data that it is for."""
 
-import json
 import math
-import subprocess
 
-import PIL.Image
 import pytest
 import torch
 
 from stylefnm_core.config import override, preset
 from stylefnm_core.data.prepare import PrepareOptions, prepare
 from tests.experts.test_vggface2 import layouts  # noqa: F401
-from tests.runs import TRAIN, run_loop
+from tests.runs import run_loop
 
 pytestmark = pytest.mark.slow
 
@@ -36,13 +33,3 @@ def test_small_learns_real_faces(shared, tmp_path):
     first, joint, last = (reports[index].scalars for index in (0, 5, -1))
     assert last["loss/pixel"] < 0.7 * first["loss/pixel"]
     assert last["loss/identity"] < 0.95 * joint["loss/identity"]
-
-
-def test_the_demo_helps_a_judge_on_profiles(tmp_path):
-    job = subprocess.run(TRAIN, cwd=tmp_path, capture_output=True, text=True)
-    assert job.returncode == 0, job.stderr
-    result = json.loads((tmp_path / "runs/demo/rank1-by-yaw.json").read_text())
-    assert result["people"] >= 100
-    assert result["rank1"]["normalized"]["90"] > result["rank1"]["raw"]["90"]
-    picture = tmp_path / "runs/demo/before-after.png"
-    assert str(picture) in job.stdout and PIL.Image.open(picture).width > 1000
