@@ -11,7 +11,7 @@ def parser() -> argparse.ArgumentParser:
         prog="stylefnm prepare", description=__doc__, argument_default=argparse.SUPPRESS
     )
     add = command.add_argument
-    add("layout", help="folder, csv, london, cfp, multipie or heads")
+    add("layout", help="folder, csv, london, cfp, lfw, ijba, multipie or heads")
     add("source", help="a folder, zip or CSV file, local or s3://; for heads, how many people")
     add("--out", required=True, help="a new folder; the same command resumes an unfinished one")
     add("--validation", type=float, help="share of the non-test people to hold out (0.1)")

@@ -23,6 +23,10 @@ def _on_hub(repository: str, file: str, sha256: str) -> Asset:
     return Asset((file,), f"https://huggingface.co/{repository}", sha256, repository)
 
 
+def _lightcnn(stem: str) -> Asset:
+    return Asset((f"{stem}.pth.tar", f"{stem}.pth"), "https://github.com/AlfredXiangWu/LightCNN")
+
+
 ASSETS = {
     "yunet": _on_hub(
         "opencv/face_detection_yunet",
@@ -40,6 +44,8 @@ ASSETS = {
         "(for an export of your own, write mobilefacenet=FILE.onnx instead of the bare name)",
         "e428075ca8a24e7e1d9ebf0f720b2b295420ff8b9eaffb772991f41148fba948",
     ),
+    "lightcnn29": _lightcnn("LightCNN_29Layers_checkpoint"),
+    "lightcnn29v2": _lightcnn("LightCNN_29Layers_V2_checkpoint"),
     "vggface2": Asset(
         (
             "resnet50_ft_weight.pkl",

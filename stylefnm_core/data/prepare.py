@@ -1,15 +1,16 @@
 """Turn a data set into a manifest: list it, split its people, then crop and shard its photos."""
 
+import functools
 import hashlib
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from stylefnm_core import storage
 from stylefnm_core.data import manifest
 from stylefnm_core.data.layouts import list_photos
-from stylefnm_core.data.layouts.listing import ALIGNED, Entry, PrepareOptions
+from stylefnm_core.data.layouts.listing import ALIGNED, Entry, Listing, PrepareOptions
 from stylefnm_core.data.manifest import Manifest, Shard, shard_name
 from stylefnm_core.data.photo_files import Files
 from stylefnm_core.data.splits import assign_splits, lot
@@ -27,6 +28,7 @@ __all__ = ["PrepareOptions", "Summary", "prepare"]
 ELSEWHERE = "Give a new or empty folder as --out."
 PLAN = Format("preparation", 1, ELSEWHERE)  # written first: it says which run the shards are of
 LABELS = ("source", "subject", "role", "split", "yaw", "light", "attributes")
+LISTS = "protocol"  # the folder that keeps a benchmark's pairs and folds
 DEFAULTS = PrepareOptions()
 
 
@@ -47,7 +49,7 @@ def prepare(
     listing = list_photos(layout, source, options)
     entries = assign_splits(listing.entries, options.validation, options.seed)
     entries.sort(key=lambda entry: lot("order", options.seed, entry.source))
-    origin = {"layout": layout, **asdict(options), "content": _digest(entries, listing.files)}
+    origin = {"layout": layout, **asdict(options), "content": _digest(entries, listing)}
     existing = _check_out(out, origin)
     if manifest.FORMAT.is_at(out):
         return summarize(Manifest.open(out))
@@ -60,9 +62,11 @@ def prepare(
         if name in existing
     }
     todo = [(number, part) for number, part in parts if shard_name(number) not in shards]
-    detects = any(_detects(entry, options) for _, part in todo for entry in part)
-    writer = _ShardWriter(out, listing.files, options, Detector.load() if detects else None)
+    cropper = Cropper.of(listing, options, (entry for _, part in todo for entry in part))
+    writer = functools.partial(_write_shard, out, cropper)
     _begin(out, origin)
+    for name, data in listing.lists.items():
+        storage.write(storage.join(out, LISTS, name), data)
 
     report = progress or (lambda done, total: None)
     done = len(entries) - sum(len(part) for _, part in todo)
@@ -75,19 +79,21 @@ def prepare(
 
 
 @dataclass(frozen=True)
-class _ShardWriter:
-    """The work that is sent to other machines."""
+class Cropper:
+    """From a listed photo to its manifest row. It may be sent to other machines."""
 
-    out: str
     files: Files | None
     options: PrepareOptions
     detector: Detector | None
 
-    def __call__(self, part: tuple[int, list[Entry]]) -> Shard:
-        number, entries = part
-        return manifest.write_shard(self.out, number, [*map(self._row, entries)])
+    @classmethod
+    def of(cls, listing: Listing, options: PrepareOptions, entries: Iterable[Entry]) -> "Cropper":
+        """It loads the detector only if one of `entries` needs it."""
+        options = replace(options, refine_boxes=options.refine_boxes or listing.rough_boxes)
+        detects = any(_detects(entry, options) for entry in entries)
+        return cls(listing.files, options, Detector.load() if detects else None)
 
-    def _row(self, entry: Entry) -> dict[str, Any]:
+    def __call__(self, entry: Entry) -> dict[str, Any]:
         row = {label: getattr(entry, label) for label in LABELS}
         try:
             crop = self._crop(entry)
@@ -118,15 +124,20 @@ class _ShardWriter:
         )
 
 
+def _write_shard(out: str, cropper: Cropper, part: tuple[int, list[Entry]]) -> Shard:
+    number, entries = part
+    return manifest.write_shard(out, number, [*map(cropper, entries)])
+
+
 def _detects(entry: Entry, options: PrepareOptions) -> bool:
     placed = entry.shot or entry.landmarks or options.aligned
     return not placed and (entry.box is None or options.refine_boxes)
 
 
-def _digest(entries: list[Entry], files: Files | None) -> str:
+def _digest(entries: list[Entry], listing: Listing) -> str:
     """It changes when a label or a file does."""
-    stamps = files.stamps(entry.source for entry in entries) if files else {}
-    digest = hashlib.sha256()
+    stamps = listing.files.stamps(entry.source for entry in entries) if listing.files else {}
+    digest = hashlib.sha256(b"".join(listing.lists.values()))
     for entry in entries:
         digest.update(repr((entry, stamps.get(entry.source))).encode())
     return digest.hexdigest()

@@ -21,6 +21,7 @@ from stylefnm_core.faces.templates import Template
 
 CPU_BATCH = 4
 DEVICE_BATCH = 128
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in OpenCV and Pillow
 AGREEMENT = 0.02  # of unit features; loose enough for a file that computes in float16
 
 
@@ -35,11 +36,11 @@ class Expert(nn.Module):
         self.name, self.preprocessing, self._weights = name, preprocessing, weights
         self.sha256 = hashlib.sha256(weights).hexdigest()
         self._session: onnxruntime.InferenceSession | None = None
-        mean, std = (torch.tensor(v).view(3, 1, 1) for v in (preprocessing.mean, preprocessing.std))
+        mean, std = (torch.tensor(v).view(-1, 1, 1) for v in (preprocessing.mean, preprocessing.std))
         self.register_buffer("gain", 127.5 / std, persistent=False)
         self.register_buffer("offset", (127.5 - mean) / std, persistent=False)
         model = onnx_file.runnable(weights, name)
-        self._file_batch, self._channels_last = _input_layout(model, self.template, name)
+        self._file_batch, self._channels_last = _input_layout(model, preprocessing, name)
         self._input_type = model.graph.input[0].type.tensor_type.elem_type
         self._torch_batch = 0  # any, unless the import shows otherwise
         self.size = self._import(model)
@@ -99,6 +100,8 @@ class Expert(nn.Module):
             raise ValueError(f"{self.name} takes crops of {expected}, not {tuple(crops.shape[1:])}")
         if self.preprocessing.channels == "bgr":
             crops = crops.flip(1)
+        elif self.preprocessing.channels == "grey":
+            crops = (crops * crops.new_tensor(LUMA).view(3, 1, 1)).sum(1, keepdim=True)
         x = torch.addcmul(self.offset, crops, self.gain)
         x = x.contiguous(memory_format=torch.channels_last)
         return x.permute(0, 2, 3, 1) if self._channels_last else x
@@ -182,17 +185,18 @@ def check_signature(model: onnx.ModelProto, name: str) -> None:
         )
 
 
-def _input_layout(model: onnx.ModelProto, template: Template, name: str) -> tuple[int, bool]:
+def _input_layout(model: onnx.ModelProto, preprocessing: Preprocessing, name: str) -> tuple[int, bool]:
     """The batch size that the file fixes (0: any), and whether its colour axis comes last."""
     check_signature(model, name)
     sizes = [max(0, axis.dim_value) for axis in model.graph.input[0].type.tensor_type.shape.dim]
     sizes = sizes or [0] * 4
+    depth, template = preprocessing.depth, preprocessing.template
     height, width = template.height, template.width
-    for channels_last, wanted in ((False, (3, height, width)), (True, (height, width, 3))):
+    for channels_last, wanted in ((False, (depth, height, width)), (True, (height, width, depth))):
         if len(sizes) == 4 and all(a in (0, b) for a, b in zip(sizes[1:], wanted, strict=True)):
             return sizes[0], channels_last
     raise UserError(
         f"{name} takes inputs of {' x '.join(str(size or 'N') for size in sizes)}, but its "
-        f"preprocessing makes colour crops {width} wide and {height} high. State the preprocessing "
-        "that it was trained with."
+        f"preprocessing makes {'colour' if depth == 3 else 'grey'} crops {width} wide and {height} "
+        "high. State the preprocessing that it was trained with."
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from stylefnm_core import assets, storage
 from stylefnm_core.errors import UserError, unknown
-from stylefnm_core.experts import onnx_file, vggface2, weight_file
+from stylefnm_core.experts import lightcnn, onnx_file, vggface2, weight_file
 from stylefnm_core.experts.expert import Expert, check_signature, stored_copy
 from stylefnm_core.experts.preprocessing import NAMED, Preprocessing, stamped
 
@@ -21,9 +21,9 @@ def load_expert(spec: str) -> Expert:
         name = spec.lower()
         return Expert(name, _read(str(assets.locate(name)))[0], NAMED[name])
     address, preprocessing = _split(spec)
-    weights, is_vggface2 = _read(address)
+    weights, architecture = _read(address)
     if preprocessing is None:
-        preprocessing = NAMED["vggface2"] if is_vggface2 else _stated(weights, address)
+        preprocessing = NAMED[architecture] if architecture else _stated(weights, address)
     return Expert(posixpath.basename(address), weights, preprocessing)
 
 
@@ -80,8 +80,8 @@ def _stated(weights: bytes, address: str) -> Preprocessing:
     )
 
 
-def _read(address: str) -> tuple[bytes, bool]:
-    """The file as a self-contained ONNX model, and whether it held VGGFace2's weights."""
+def _read(address: str) -> tuple[bytes, str | None]:
+    """The file as a self-contained ONNX model, and its architecture if it held only weights."""
     remedy = f"Give a recognizer's weight file, or one of {', '.join(KNOWN)}."
     if not storage.is_file(address):
         cause = "is a folder" if storage.is_folder(address) else "does not exist"
@@ -91,9 +91,12 @@ def _read(address: str) -> tuple[bytes, bool]:
             raise UserError(f"{address} is past the limit of 2 GB. {remedy}")
         data = bytes(file.read())
     if weight_file.is_pickled(data):
-        return vggface2.to_onnx(weight_file.read_arrays(data, address), address), True
+        arrays = weight_file.read_arrays(data, address)
+        if lightcnn.is_lightcnn(arrays):
+            return lightcnn.to_onnx(arrays, address), "lightcnn29"
+        return vggface2.to_onnx(arrays, address), "vggface2"
     model = onnx_file.parse(data, address)
     external = list(onnx_file.external_tensors(model))
     for tensor in external:
         onnx_file.inline(tensor, address)
-    return (model.SerializeToString() if external else data), False
+    return (model.SerializeToString() if external else data), None

@@ -23,9 +23,9 @@ def parse(data: bytes, origin: str) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise UserError(
-            f"{origin} is not a whole ONNX model or VGGFace2 weight file: it is another kind of "
-            "file, or cut short. Unpack it if it is an archive, download it again, or export the "
-            "recognizer to ONNX."
+            f"{origin} is not a whole ONNX model, or weights of VGGFace2 or Light CNN: it is "
+            "another kind of file, or cut short. Unpack it if it is an archive, download it again, "
+            "or export the recognizer to ONNX."
         )
     return model
 

@@ -13,6 +13,7 @@ from stylefnm_core.faces.templates import ARCFACE, Template
 
 METADATA_KEY = "stylefnm.preprocessing"
 LARGEST_SIDE = 1024
+DEPTHS = {"rgb": 3, "bgr": 3, "grey": 1}
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,18 @@ class Preprocessing:
     licence: str
 
     def __post_init__(self) -> None:
-        if self.channels not in ("rgb", "bgr"):
-            raise UserError(f"'channels' is '{self.channels}'. Write 'rgb' or 'bgr'.")
+        if self.channels not in DEPTHS:
+            raise UserError(f"'channels' is '{self.channels}'. Write 'rgb' or 'bgr', or 'grey'.")
+        wanted = "three numbers" if self.depth == 3 else "a list of one number"
         for name in ("mean", "std"):
-            values = _numbers(getattr(self, name), (3,), f"'{name}' must be three numbers.")
+            values = _numbers(getattr(self, name), (self.depth,), f"'{name}' must be {wanted}.")
             object.__setattr__(self, name, tuple(values.tolist()))
         if min(self.std) <= 0:
             raise UserError("'std' must be positive. For pixels left unscaled, write [1, 1, 1].")
+
+    @property
+    def depth(self) -> int:
+        return DEPTHS[self.channels]
 
     def to_json(self) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(json.dumps(asdict(self)))  # tuples become lists
@@ -42,6 +48,7 @@ class Preprocessing:
     def from_json(cls, content: Any) -> "Preprocessing":
         _require_fields(content, [field.name for field in fields(cls)])
         template, channels = _template(content["template"]), str(content["channels"]).lower()
+        channels = channels.replace("gray", "grey")
         return cls(template, channels, content["mean"], content["std"], str(content["licence"]))
 
     @classmethod
@@ -111,7 +118,12 @@ TEMPLATES = {
     # Its authors align nothing: they widen a detector's box by 0.3, scale the short side to 256 and
     # keep the central 224. This is the median size and eye row of their sample faces, so cropped.
     "vggface2": Template.of(224, 224, (np.array(ARCFACE.points) - (55.9, 51.6)) * 2 + (111.5, 92)),
+    # Its authors put the eyes on row 40, and the mouth 48 below them.
+    "lightcnn": Template.of(
+        128, 128, (np.array(ARCFACE.points) - (56.03, 51.6)) * 48 / 40.69 + (63.5, 40)
+    ),
 }
+LIGHTCNN = Preprocessing(TEMPLATES["lightcnn"], "grey", (0,), (255,), "MIT")
 
 NAMED = {
     "sface": Preprocessing(ARCFACE, "rgb", (0,) * 3, (1,) * 3, "Apache-2.0"),
@@ -121,6 +133,8 @@ NAMED = {
     "mobilefacenet": Preprocessing(
         TEMPLATES["arcface-96"], "rgb", (127.5,) * 3, (128,) * 3, "none stated"
     ),
+    "lightcnn29": LIGHTCNN,
+    "lightcnn29v2": LIGHTCNN,
     "vggface2": Preprocessing(
         TEMPLATES["vggface2"],
         "rgb",

@@ -6,6 +6,8 @@ from dataclasses import asdict
 from stylefnm_core.data.layouts.cfp import list_cfp
 from stylefnm_core.data.layouts.folder import list_folder
 from stylefnm_core.data.layouts.heads import list_heads
+from stylefnm_core.data.layouts.ijba import list_ijba
+from stylefnm_core.data.layouts.lfw import list_lfw
 from stylefnm_core.data.layouts.listing import Listing, PrepareOptions
 from stylefnm_core.data.layouts.london import list_london
 from stylefnm_core.data.layouts.multipie import list_multipie
@@ -18,6 +20,8 @@ LAYOUTS: dict[str, tuple[Callable[[str, PrepareOptions], Listing], set[str]]] = 
     "csv": (list_table, {"role", "aligned", "refine_boxes"}),
     "london": (list_london, set()),
     "cfp": (list_cfp, set()),
+    "lfw": (list_lfw, set()),
+    "ijba": (list_ijba, set()),
     "multipie": (list_multipie, {"setting"}),
     "heads": (list_heads, {"photos", "test_people"}),
 }

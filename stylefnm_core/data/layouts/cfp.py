@@ -9,7 +9,10 @@ from stylefnm_core.errors import UserError
 NAME = "CFP"
 TEST_FOLDS = (8, 9, 10)
 FRONTALS, PROFILES = "Protocol/Pair_list_F.txt", "Protocol/Pair_list_P.txt"
-SAME_PAIRS = {fold: f"Protocol/Split/FP/{fold:02d}/same.txt" for fold in range(1, 11)}
+FOLDS = range(1, 11)
+PAIRS = "Protocol/Split/{views}/{fold:02d}/{kind}.txt"
+SAME_PAIRS = {fold: PAIRS.format(views="FP", fold=fold, kind="same") for fold in FOLDS}
+LISTS = r"Protocol/.*\.txt"
 PATTERN = r"Data/Images/(\d+)/(?:frontal|profile)/\d+\.jpg"
 EAR, NOSE = 0, 21  # among a profile's 30 fiducial points
 
@@ -21,7 +24,8 @@ def list_cfp(address: str, options: PrepareOptions) -> Listing:
         name for name in (FRONTALS, PROFILES, *SAME_PAIRS.values()) if name not in names
     ]:
         raise incomplete(files, NAME, missing)
-    frontals, profiles = _pair_list(files, FRONTALS), _pair_list(files, PROFILES)
+    lists = {name: files.read(name) for name in sorted(names) if re.fullmatch(LISTS, name)}
+    frontals, profiles = (pair_list(lists[name], f"{files}/{name}") for name in (FRONTALS, PROFILES))
     photos = [*frontals.values(), *profiles.values()]
     if missing := [name for name in photos if name not in names]:
         raise incomplete(files, NAME, missing)
@@ -29,7 +33,7 @@ def list_cfp(address: str, options: PrepareOptions) -> Listing:
     folds = {
         _person(frontals[number]): fold
         for fold, name in SAME_PAIRS.items()
-        for number in re.findall(rb"(\d+),", files.read(name))
+        for number in re.findall(rb"(\d+),", lists[name])
         if number in frontals
     }
     entries = []
@@ -48,14 +52,14 @@ def list_cfp(address: str, options: PrepareOptions) -> Listing:
                 attributes={"fold": str(folds[person])},
             )
         )
-    return Listing(entries, files)
+    return Listing(entries, files, lists)
 
 
-def _pair_list(files: Files, name: str) -> dict[bytes, str]:
+def pair_list(data: bytes, name: str) -> dict[bytes, str]:
     """Photos by the number that the protocol's pairs call them."""
-    lines = re.findall(rb"(\d+)\s+\.\./(Data/Images/[\w/.]+)", files.read(name))
+    lines = re.findall(rb"(\d+)\s+\.\./(Data/Images/[\w/.]+)", data)
     if not lines:
-        raise UserError(f"{files}/{name} lists no photos. Download CFP again.")
+        raise UserError(f"{name} lists no photos. Download CFP again.")
     return {number: path.decode() for number, path in lines}
 
 

@@ -69,6 +69,8 @@ class Entry:
 class Listing:
     entries: list[Entry]
     files: Files | None  # None where every entry is rendered
+    lists: dict[str, bytes] = field(default_factory=dict)  # a benchmark's pairs and folds, by name
+    rough_boxes: bool = False  # the boxes only say where to look for landmarks
 
 
 def find_root(address: str, pattern: str, data_set: str, example: str) -> Files:

@@ -31,24 +31,29 @@ SPLIT_WORDS = {split: split for split in SPLITS} | {"val": "validation", "valid"
 
 
 def list_table(address: str, options: PrepareOptions) -> Listing:
-    files, name = _find_table(address)
+    files, name = find_table(address)
     rows = read_table(files.read(name), f"{files}/{name}", ["path"], ALIASES)
     if not rows:
         raise UserError(f"{files}/{name} lists no photos. Add a row for each under its header.")
-    entries = [_entry(row, options) for row in rows]
-    if not files.stamps(entry.source for entry in entries):
-        raise rows[0].error(
-            f"{entries[0].source} does not exist, nor does any other photo in the table. "
-            f"Write the paths in full, or relative to {files}."
-        )
+    entries = [row_entry(row, options) for row in rows]
+    check_paths(files, entries, rows[0])
     return Listing(entries, files)
 
 
-def _find_table(address: str) -> tuple[Files, str]:
+def check_paths(files: Files, entries: Sequence[Entry], first: Row) -> None:
+    """Some photos may be missing; all of them means that the paths start somewhere else."""
+    if not files.stamps(entry.source for entry in entries):
+        raise first.error(
+            f"{entries[0].source} does not exist, nor does any other photo in the table. "
+            f"Write the paths in full, or relative to {files}."
+        )
+
+
+def find_table(address: str) -> tuple[Files, str]:
     """The table's folder and name, given the table itself or a folder or zip that holds it."""
     if not address.lower().endswith(".zip") and not storage.is_folder(address):
         if not storage.is_file(address):
-            raise UserError(f"{address} does not exist. Give a CSV file with a path column.")
+            raise UserError(f"{address} does not exist. Give a CSV file that lists the photos.")
         folder, name = posixpath.split(storage.absolute(address))
         return Folder(folder), name
     files = open_files(address)
@@ -61,7 +66,7 @@ def _find_table(address: str) -> tuple[Files, str]:
     return files.below(folder), name
 
 
-def _entry(row: Row, options: PrepareOptions) -> Entry:
+def row_entry(row: Row, options: PrepareOptions) -> Entry:
     if "path" not in row.cells:
         raise row.error("path is empty. Name a photo, or delete the row.")
     yaw, box, landmarks = row.number("yaw"), _numbers(row, BOX), _numbers(row, LANDMARKS)
