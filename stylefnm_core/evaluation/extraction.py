@@ -1,0 +1,183 @@
+"""Running the networks: once over the photos, and once over what the model draws from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stylefnm_core.data.layouts.listing import Entry
+from stylefnm_core.data.manifest import OK, decode_crop
+from stylefnm_core.evaluation.cache import Cache, Values
+from stylefnm_core.evaluation.face_sets import FaceSet, Reader, storage_order
+from stylefnm_core.evaluation.metrics import Flags, Floats, Ints
+from stylefnm_core.experts import Expert
+from stylefnm_core.faces import measures
+from stylefnm_core.faces.detection import Detector
+from stylefnm_core.faces.reading import REASONS
+from stylefnm_core.faces.templates import PASSPORT, Image, Points, align
+from stylefnm_core.inference.redraw import embed_outputs, redraw
+from stylefnm_core.models.decoder import Decoder
+
+STATUSES = (OK, *REASONS)
+MEASURES = (
+    "status",  # its place in STATUSES
+    "yaw",
+    "skin_tone",
+    "colour",
+    "evenness",
+    "asymmetry",
+    "sharpness",
+    "background",
+    "background_deviation",
+)
+PHOTO_TABLE = "photos"
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A row for each face. One that was not read, or not drawn, has zero features and NaNs."""
+
+    measures: dict[str, Floats]
+    features: dict[str, NDArray[np.float32]]  # by the network's key
+
+    @property
+    def found(self) -> Flags:
+        return np.asarray(self.measures["status"] == STATUSES.index(OK))
+
+    @property
+    def readable(self) -> Flags:
+        return ~np.isnan(self.measures["sharpness"])
+
+    def joined(self, networks: Sequence[Expert], faces: Ints) -> NDArray[np.float32]:
+        return np.hstack([self.features[network.key][faces] for network in networks])
+
+
+def see_photos(
+    data: FaceSet, faces: Sequence[Entry], networks: Sequence[Expert], cache: Cache
+) -> tuple[Seen, list[bytes]]:
+    """Gives the faces' keys too."""
+    keys, order = data.keys(faces, cache), storage_order(faces)
+    tables = {f"raw/{network.key}": network for network in networks}
+    values = cache.fill(
+        "Judging photos",
+        {PHOTO_TABLE: len(MEASURES)} | {name: network.size for name, network in tables.items()},
+        [keys[number] for number in order],
+        [faces[number] for number in order],
+        _PhotoWork(data.reader, tables),
+    )
+    return _seen(values, PHOTO_TABLE, tables, np.array(order), len(faces)), keys
+
+
+def see_outputs(
+    drawer: "Drawer",
+    photos: Seen,
+    keys: Sequence[bytes],
+    faces: Ints,
+    judges: Sequence[Expert],
+    cache: Cache,
+) -> Seen:
+    faces = faces[photos.readable[faces]]
+    measured = f"outputs/{drawer.key}/{'detected' if drawer.detector else 'measured'}"
+    tables = {f"outputs/{drawer.key}/{judge.key}": judge for judge in judges}
+    values = cache.fill(
+        "Judging outputs",
+        {measured: len(MEASURES)} | {name: judge.size for name, judge in tables.items()},
+        [keys[number] for number in faces],
+        [*photos.joined(drawer.experts, faces)],
+        _OutputWork(drawer.decoder, drawer.detector, measured, tables),
+    )
+    return _seen(values, measured, tables, faces, len(keys))
+
+
+@dataclass(frozen=True)
+class Drawer:
+    """The model under test."""
+
+    key: str
+    decoder: Decoder
+    experts: Sequence[Expert]
+    detector: Detector | None  # it looks for a face in each output
+
+    def draw(self, photos: Seen, faces: Ints) -> NDArray[np.uint8]:
+        return redraw(self.decoder, photos.joined(self.experts, faces))
+
+
+@dataclass(frozen=True)
+class _PhotoWork:
+    read: Reader
+    networks: dict[str, Expert]
+
+    def __call__(self, tables: Sequence[str], faces: Sequence[Entry]) -> Values:
+        rows = self.read(faces)
+        crops = {
+            number: (decode_crop(row["crop"]), _points(row))
+            for number, row in enumerate(rows)
+            if row.get("crop")
+        }
+        values = {}
+        if PHOTO_TABLE in tables:
+            measured = np.full((len(rows), len(MEASURES)), np.nan, np.float32)
+            measured[:, 0] = [STATUSES.index(row["status"]) for row in rows]
+            for number, (crop, points) in crops.items():
+                measured[number, 1:] = _measure(align(crop, points, PASSPORT), points)
+            values[PHOTO_TABLE] = measured
+        for name, network in self.networks.items():
+            if name in tables:
+                values[name] = np.zeros((len(rows), network.size), np.float32)
+                aligned = [align(*crop, network.template) for crop in crops.values()]
+                values[name][[*crops]] = network.embed(np.array(aligned, np.uint8))
+        return values
+
+
+def _points(row: dict[str, Any]) -> Points:
+    """Rounded as a manifest stores them, so that preparing a set does not change its scores."""
+    return np.array(row["landmarks"], np.float32).reshape(5, 2).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class _OutputWork:
+    decoder: Decoder
+    detector: Detector | None
+    measured: str
+    judges: dict[str, Expert]
+
+    def __call__(self, tables: Sequence[str], features: Sequence[NDArray[np.float32]]) -> Values:
+        outputs = redraw(self.decoder, np.stack(features))
+        values = {n: embed_outputs([j], outputs) for n, j in self.judges.items() if n in tables}
+        if self.measured in tables:
+            values[self.measured] = np.array([*map(self._measure, outputs)], np.float32)
+        return values
+
+    def _measure(self, output: Image) -> list[float]:
+        if not self.detector:
+            return [np.nan, *_measure(output, None)]
+        face = self.detector.main_face(output)
+        points = face.landmarks if face and not face.turns else None
+        return [STATUSES.index("no_face" if points is None else OK), *_measure(output, points)]
+
+
+def _measure(passport: Image, landmarks: Points | None) -> list[float]:
+    return [
+        np.nan if landmarks is None else float(measures.yaw(landmarks)),
+        measures.skin_tone(passport),
+        measures.has_colour(passport),
+        measures.light_evenness(passport),
+        measures.asymmetry(passport),
+        measures.sharpness(passport),
+        *measures.background(passport),
+    ]
+
+
+def _seen(
+    values: Values, measured: str, networks: dict[str, Expert], faces: Ints, count: int
+) -> Seen:
+    def spread(table: str, blank: float) -> NDArray[np.float32]:
+        rows = values.pop(table)
+        everybody = np.full((count, rows.shape[1]), blank, np.float32)
+        everybody[faces] = rows
+        return everybody
+
+    features = {network.key: spread(name, 0) for name, network in networks.items()}
+    return Seen(dict(zip(MEASURES, spread(measured, np.nan).T, strict=True)), features)
