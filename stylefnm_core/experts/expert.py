@@ -16,12 +16,11 @@ from torch import Tensor, nn
 from stylefnm_core import assets, storage
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import graph, onnx_file
-from stylefnm_core.experts.preprocessing import Preprocessing
+from stylefnm_core.experts.preprocessing import LUMA, Preprocessing
 from stylefnm_core.faces.templates import Template
 
 CPU_BATCH = 4
 DEVICE_BATCH = 128
-LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in OpenCV and Pillow
 AGREEMENT = 0.02  # of unit features; loose enough for a file that computes in float16
 
 
@@ -36,11 +35,15 @@ class Expert(nn.Module):
         self.name, self.preprocessing, self._weights = name, preprocessing, weights
         self.sha256 = hashlib.sha256(weights).hexdigest()
         self._session: onnxruntime.InferenceSession | None = None
-        mean, std = (torch.tensor(v).view(-1, 1, 1) for v in (preprocessing.mean, preprocessing.std))
+        mean, std = (
+            torch.tensor(v).view(-1, 1, 1) for v in (preprocessing.mean, preprocessing.std)
+        )
         self.register_buffer("gain", 127.5 / std, persistent=False)
         self.register_buffer("offset", (127.5 - mean) / std, persistent=False)
         model = onnx_file.runnable(weights, name)
-        self._file_batch, self._channels_last = _input_layout(model, preprocessing, name)
+        self._file_batch, self._channels_last = onnx_file.input_layout(
+            model, self.template, name, preprocessing.depth
+        )
         self._input_type = model.graph.input[0].type.tensor_type.elem_type
         self._torch_batch = 0  # any, unless the import shows otherwise
         self.size = self._import(model)
@@ -80,7 +83,7 @@ class Expert(nn.Module):
         known = assets.name_of(self.sha256)
         on_hub = known if known and assets.ASSETS[known].hub_repository else None
         if not on_hub:
-            storage.write(stored_copy(folder, self.sha256), self._weights)
+            storage.write(onnx_file.stored_copy(folder, self.sha256), self._weights)
         return {
             "name": self.name,
             "sha256": self.sha256,
@@ -153,10 +156,6 @@ class Expert(nn.Module):
             return False
 
 
-def stored_copy(folder: str, sha256: str) -> str:
-    return storage.join(folder, f"expert-{bytes.fromhex(sha256)[:8].hex()}.onnx")
-
-
 def _in_batches(run: Callable[[Tensor], Tensor], x: Tensor, size: int) -> Tensor:
     """The rows of features of `x`, from a network that takes exactly `size` images (0: any)."""
     count = len(x)
@@ -172,31 +171,3 @@ def _rows(output: Tensor, count: int) -> Tensor:
             f"its output for {count} images is {tuple(output.shape)}, not a vector each"
         )
     return rows.float()
-
-
-def check_signature(model: onnx.ModelProto, name: str) -> None:
-    """Refuse a network that does not take one image and give one result."""
-    inputs, outputs = len(model.graph.input), len(model.graph.output)
-    if (inputs, outputs) != (1, 1):
-        raise UserError(
-            f"{name} is not a face recognizer: it has {inputs} input(s) and {outputs} output(s), "
-            "where a recognizer has one image in and one feature vector out. Give a recognizer's "
-            "file, or cut this one down to its features with onnx.utils.extract_model."
-        )
-
-
-def _input_layout(model: onnx.ModelProto, preprocessing: Preprocessing, name: str) -> tuple[int, bool]:
-    """The batch size that the file fixes (0: any), and whether its colour axis comes last."""
-    check_signature(model, name)
-    sizes = [max(0, axis.dim_value) for axis in model.graph.input[0].type.tensor_type.shape.dim]
-    sizes = sizes or [0] * 4
-    depth, template = preprocessing.depth, preprocessing.template
-    height, width = template.height, template.width
-    for channels_last, wanted in ((False, (depth, height, width)), (True, (height, width, depth))):
-        if len(sizes) == 4 and all(a in (0, b) for a, b in zip(sizes[1:], wanted, strict=True)):
-            return sizes[0], channels_last
-    raise UserError(
-        f"{name} takes inputs of {' x '.join(str(size or 'N') for size in sizes)}, but its "
-        f"preprocessing makes {'colour' if depth == 3 else 'grey'} crops {width} wide and {height} "
-        "high. State the preprocessing that it was trained with."
-    )

@@ -14,6 +14,7 @@ from stylefnm_core.faces.templates import ARCFACE, Template
 METADATA_KEY = "stylefnm.preprocessing"
 LARGEST_SIDE = 1024
 DEPTHS = {"rgb": 3, "bgr": 3, "grey": 1}
+LUMA = (0.299, 0.587, 0.114)  # grey from RGB: ITU-R BT.601, as in OpenCV and Pillow
 
 
 @dataclass(frozen=True)
