@@ -12,6 +12,7 @@ from stylefnm_core.data.manifest import OK, decode_crop
 from stylefnm_core.evaluation.cache import Cache, Values
 from stylefnm_core.evaluation.face_sets import FaceSet, Reader, storage_order
 from stylefnm_core.evaluation.metrics import Flags, Floats, Ints
+from stylefnm_core.evaluation.networks import Model
 from stylefnm_core.experts import Expert
 from stylefnm_core.faces import measures
 from stylefnm_core.faces.detection import Detector
@@ -71,7 +72,7 @@ def see_photos(
 
 
 def see_outputs(
-    drawer: "Drawer",
+    model: Model,
     photos: Seen,
     keys: Sequence[bytes],
     faces: Ints,
@@ -79,29 +80,16 @@ def see_outputs(
     cache: Cache,
 ) -> Seen:
     faces = faces[photos.readable[faces]]
-    measured = f"outputs/{drawer.key}/{'detected' if drawer.detector else 'measured'}"
-    tables = {f"outputs/{drawer.key}/{judge.key}": judge for judge in judges}
+    measured = f"outputs/{model.key}/{'detected' if model.detector else 'measured'}"
+    tables = {f"outputs/{model.key}/{judge.key}": judge for judge in judges}
     values = cache.fill(
         "Judging outputs",
         {measured: len(MEASURES)} | {name: judge.size for name, judge in tables.items()},
         [keys[number] for number in faces],
-        [*photos.joined(drawer.experts, faces)],
-        _OutputWork(drawer.decoder, drawer.detector, measured, tables),
+        [*photos.joined(model.experts, faces)],
+        _OutputWork(model.decoder, model.detector, measured, tables),
     )
     return _seen(values, measured, tables, faces, len(keys))
-
-
-@dataclass(frozen=True)
-class Drawer:
-    """The model under test."""
-
-    key: str
-    decoder: Decoder
-    experts: Sequence[Expert]
-    detector: Detector | None  # it looks for a face in each output
-
-    def draw(self, photos: Seen, faces: Ints) -> NDArray[np.uint8]:
-        return redraw(self.decoder, photos.joined(self.experts, faces))
 
 
 @dataclass(frozen=True)

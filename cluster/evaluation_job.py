@@ -1,0 +1,92 @@
+"""The evaluation job: choose where the networks run, write the results, log them to MLflow."""
+
+import importlib.util
+import posixpath
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from cluster.connection import cluster_address
+from cluster.mapping import LazyRay
+from cluster.tracking import Tracker
+from stylefnm_core import storage
+from stylefnm_core.errors import UserError
+from stylefnm_core.evaluation.cache import key
+from stylefnm_core.evaluation.columns import COLUMNS
+from stylefnm_core.evaluation.evaluate import Evaluation, Inputs, evaluate
+from stylefnm_core.evaluation.out_folder import METRICS, REPORT, OutFolder, identity
+from stylefnm_core.evaluation.report.page import page
+from stylefnm_core.evaluation.settings import Settings
+from stylefnm_core.evaluation.threads import in_threads
+from stylefnm_core.formats import RUN
+
+# The fewest uncached faces that pay for starting Ray here, and for joining a cluster.
+LOCAL_RAY_FROM, CLUSTER_FROM = 20_000, 2_000
+
+
+@dataclass(frozen=True)
+class Finished:
+    evaluation: Evaluation
+    out: OutFolder
+    tracking: str | None  # where MLflow has it
+
+
+def evaluation_job(
+    settings: Settings, out: str, home: str, backend: str, progress: Callable[..., None]
+) -> Finished:
+    """`backend` is auto, local or ray. Calls `progress(stage, done, total)`."""
+    on_gpu = torch.cuda.is_available() and backend != "ray"
+    inputs = Inputs.of(settings, "cuda" if on_gpu else "cpu")
+    folder = OutFolder(storage.absolute(out))
+    folder.claim(inputs)
+    large = CLUSTER_FROM if cluster_address() else LOCAL_RAY_FROM
+    may_choose = backend == "auto" and not on_gpu and importlib.util.find_spec("ray")
+
+    with LazyRay() as ray:
+
+        def mapper(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
+            if backend == "ray" or (may_choose and sum(map(len, items)) >= large):
+                ray.connect()
+                return ray(work, items)
+            return in_threads(work, items)
+
+        evaluation = evaluate(inputs, mapper, progress)
+    folder.write(evaluation)
+    return Finished(evaluation, folder, _track(evaluation, folder, home))
+
+
+def _track(evaluation: Evaluation, out: OutFolder, home: str) -> str | None:
+    """Only a model that lies in its run's folder has a record to add to."""
+    inputs, result = evaluation.inputs, evaluation.result
+    run = posixpath.dirname(storage.absolute(inputs.model.folder)) if inputs.model else None
+    if not (run and RUN.is_at(run) and importlib.util.find_spec("mlflow")):
+        return None
+    try:
+        tracker = Tracker(home)
+    except UserError as error:  # the results are already in --out
+        print(f"warning: {error}", file=sys.stderr)
+        return None
+    figures = {
+        f"{judge}/{column}/{figure}": value
+        for judge, scores in result["judges"].items()
+        for column in COLUMNS
+        for figure, value in scores.get(column, {}).items()
+        if value is not None
+    }
+    parameters = {flag.lstrip("-"): value for flag, value in identity(inputs).items()}
+    parameters |= {"judge": ", ".join(inputs.judges), "model": result["model"]["sha256"]}
+    # The tracking server is not where the user sent these faces.
+    files = {METRICS: storage.read(out.metrics), REPORT: page(evaluation, with_faces=False)}
+    logged = tracker.evaluation(
+        key(identity(inputs)).hex(),
+        RUN.read(run)["id"],
+        f"evaluate {result['protocol']}",
+        parameters,
+        figures | {"count": result["count"], "failed": result["failed"]},
+        result["warnings"],
+        files,
+    )
+    return f"run {tracker.id} in {tracker.address}" if logged else None

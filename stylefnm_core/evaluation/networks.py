@@ -1,0 +1,55 @@
+"""The judges, and the model under test."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from stylefnm_core.errors import UserError
+from stylefnm_core.evaluation.cache import key
+from stylefnm_core.experts import Expert, load_expert
+from stylefnm_core.faces.detection import Detector
+from stylefnm_core.formats import BUNDLE, RUN
+from stylefnm_core.models.bundle import Bundle, Lineage, person_hash
+from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.training.run_folder import RunFolder
+
+
+def load_judges(specs: Sequence[str], device: str) -> dict[str, Expert]:
+    """By name. Files of one name go by what the user typed."""
+    judges: dict[str, Expert] = {}
+    for spec in dict.fromkeys(specs):
+        judge = load_expert(spec).to(device)
+        if not any(judge.key == known.key for known in judges.values()):
+            judges[spec if judge.name in judges else judge.name] = judge
+    return judges
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: str
+    sha256: str  # of its weights
+    key: str  # a short hash of all that decides its outputs
+    decoder: Decoder
+    experts: Sequence[Expert]
+    lineage: Lineage
+    detector: Detector | None  # to look for a face in each output
+
+    @classmethod
+    def open(cls, address: str, device: str) -> "Model":
+        """A bundle, or the run that holds one."""
+        folder = RunFolder(address).model if RUN.is_at(address) else address
+        bundle, detector = Bundle.open(folder), None
+        with contextlib.suppress(UserError):  # rendered heads are scored without any download
+            detector = Detector.load()
+        experts = [expert.to(device) for expert in bundle.experts]
+        sha256 = BUNDLE.read(folder)["sha256"]
+        content = key(sha256, bundle.config.decoder, [expert.key for expert in experts]).hex()[:16]
+        decoder = bundle.decoder.to(device)
+        return cls(folder, sha256, content, decoder, experts, bundle.lineage, detector)
+
+    def trained_against(self, judge: Expert) -> bool:
+        return judge.sha256 in self.lineage.experts
+
+    def trained_on(self, subjects: Iterable[str]) -> list[str]:
+        people = set(self.lineage.people)
+        return [subject for subject in subjects if person_hash(subject) in people]
