@@ -74,6 +74,43 @@ class Tracker:
             with _outage_is_a_warning():
                 self.client.set_terminated(self.id, status)
 
+    def evaluation(
+        self,
+        key: str,
+        training_key: str,
+        name: str,
+        parameters: dict[str, object],
+        figures: dict[str, float],
+        warnings: list[str],
+        files: dict[str, bytes],
+    ) -> bool:
+        """Log it as a run under the training run, once however often it is repeated."""
+        from mlflow.entities import Param
+
+        with _outage_is_a_warning(), tempfile.TemporaryDirectory() as folder:
+            earlier, training = (
+                self.client.search_runs([self.experiment], f"tags.{tag} = '{value}'")
+                for tag, value in (("stylefnm_evaluation", key), ("stylefnm_run", training_key))
+            )
+            tags = {"stylefnm_evaluation": key, "stylefnm_evaluated_run": training_key}
+            tags |= {"mlflow.parentRunId": training[0].info.run_id} if training else {}
+            tags |= {"warnings": " ".join(warnings)} if warnings else {}
+            run = (
+                earlier[0] if earlier else self.client.create_run(self.experiment, None, tags, name)
+            )
+            self.id = run.info.run_id
+            if not run.data.params:  # MLflow refuses to change them
+                params = [Param(k, str(v)) for k, v in parameters.items() if v is not None]
+                self.client.log_batch(self.id, params=params)
+            # A judge is named after its file, and MLflow takes few characters in a metric's name.
+            self.scalars(0, {re.sub(r"[^\w./-]|\.\.|^\W", "_", k): v for k, v in figures.items()})
+            for file, data in files.items():
+                Path(folder, file).write_bytes(data)
+            self.client.log_artifacts(self.id, folder)
+            self.client.set_terminated(self.id)
+            return True
+        return False
+
     def scalars(self, step: int, values: dict[str, float]) -> None:
         from mlflow.entities import Metric
 

@@ -24,12 +24,18 @@ def parser() -> argparse.ArgumentParser:
     add("--model", help="a bundle, or its run's folder; without one, only raw photos are scored")
     add("--normalize", type=str.lower, help="the side that is normalized: probe or both (probe)")
     add("--folds", help="cfp, lfw, ijba, pairs: only these, such as 8-10 or 1,3 (all)")
-    add("--people", type=str.lower, help="london, multipie, prepared: test, validation, train or all (test)")
+    add(
+        "--people",
+        type=str.lower,
+        help="london, multipie, prepared: test, validation, train or all (test)",
+    )
     add("--weight", type=float, help="of normalized features in a fusion (chosen on other folds)")
     add("--yaw", type=float, help="beyond which the fourth column fuses (chosen on other folds)")
     add("--passports", metavar="DIR", help="prepared passport photos, to compare outputs with")
     add("--no-faces", dest="faces", action="store_false", help="leave pictures out of the report")
-    add("--cache", metavar="DIR", help="of features (beside a prepared set, else ~/.cache/stylefnm)")
+    add(
+        "--cache", metavar="DIR", help="of features (beside a prepared set, else ~/.cache/stylefnm)"
+    )
     add(
         "--backend",
         choices=("auto", "local", "ray"),

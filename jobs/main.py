@@ -9,6 +9,7 @@ from stylefnm_core.errors import unknown
 COMMANDS = {
     "prepare": "detect, align and shard a set of photos",
     "train": "train a model; with no arguments, the demo",
+    "evaluate": "score recognizers on a benchmark, raw and through a model",
 }
 
 

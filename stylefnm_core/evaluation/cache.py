@@ -86,7 +86,9 @@ class Cache:
             unsaved.clear()
 
         try:
-            for batch, result in zip(batches, self._map(stage, partial(work, names), tasks), strict=True):
+            for batch, result in zip(
+                batches, self._map(stage, partial(work, names), tasks), strict=True
+            ):
                 for name in names:
                     values[name][batch] = result[name]
                 unsaved += batch
@@ -131,7 +133,9 @@ class Cache:
                 return []
 
         with ThreadPoolExecutor(READERS) as pool:
-            return set(places.values()).difference(*pool.map(read, storage.files(self._table(name))))
+            return set(places.values()).difference(
+                *pool.map(read, storage.files(self._table(name)))
+            )
 
     def _write(self, name: str, keys: list[bytes], rows: NDArray[np.float32]) -> None:
         if not keys:

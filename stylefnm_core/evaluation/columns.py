@@ -119,7 +119,9 @@ class _Scorer:
     def _compare(self, blend: Blend) -> Floats:
         pairs, (references, probes) = self.protocol.pairs, self._sides(blend)
         blocks = (slice(start, start + ROWS) for start in range(0, len(pairs.same), ROWS))
-        cosines = [np.vecdot(references[pairs.reference[b]], probes[pairs.probe[b]]) for b in blocks]
+        cosines = [
+            np.vecdot(references[pairs.reference[b]], probes[pairs.probe[b]]) for b in blocks
+        ]
         return np.concatenate(cosines, dtype=np.float64)
 
     def _choose(self, by_blend: dict[Blend, Floats]) -> list[Blend]:

@@ -75,7 +75,9 @@ def evaluate(
     photos, keys = see_photos(inputs.data, protocol.faces, networks, cache)
     if not photos.readable.any():
         first = _failures(protocol, photos)[0]
-        raise UserError(f"No photo of {inputs.data} can be read. {first['source']}: {first['message']}")
+        raise UserError(
+            f"No photo of {inputs.data} can be read. {first['source']}: {first['message']}"
+        )
     frontals = Frontals.of(protocol, photos)
     attributes, crowded = groups.by_attribute(protocol, frontals)
     conditions = groups.by_condition(protocol, photos)
@@ -136,7 +138,8 @@ def _figures(
     return bootstrap.overall() | {
         "chosen": {
             column: [
-                asdict(blend) | ({"threshold": number(cut)} if "accuracy" in protocol.figures else {})
+                asdict(blend)
+                | ({"threshold": number(cut)} if "accuracy" in protocol.figures else {})
                 for blend, cut in zip(outcome.blends, outcome.thresholds, strict=True)
             ]
             for column, outcome in outcomes.items()
@@ -201,7 +204,11 @@ def _passports(inputs: Inputs, cache: Cache) -> Sample | None:
     faces = sorted(normals, key=frontal_first)[:KERNEL_FACES]
     seen = see_photos(inputs.passports, faces, [*inputs.judges.values()], cache)[0]
     # Anybody who is in both sets keeps their number.
-    scored = dict(zip((f.subject for f in inputs.protocol.faces), inputs.protocol.people, strict=True))
+    scored = dict(
+        zip((f.subject for f in inputs.protocol.faces), inputs.protocol.people, strict=True)
+    )
     others = -1 - number_people(faces)
-    people = np.array([scored.get(f.subject, n) if f.subject else n for f, n in zip(faces, others, strict=True)])
+    people = np.array(
+        [scored.get(f.subject, n) if f.subject else n for f, n in zip(faces, others, strict=True)]
+    )
     return Sample(seen, np.flatnonzero(seen.found), people[seen.found])

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from stylefnm_core import storage
-from stylefnm_core.data import manifest
+from stylefnm_core.data import manifest, sources
 from stylefnm_core.data.features import cache_folder
 from stylefnm_core.data.layouts import list_photos
 from stylefnm_core.data.layouts.listing import Entry, Listing, PrepareOptions
@@ -135,7 +135,9 @@ class Prepared(FaceSet):
         super().__init__(prepared.folder, prepared.origin.get("setting", 1))
         self.manifest = prepared
         stored = [
-            Stored(**labels | {"attributes": dict(labels["attributes"] or ())}, shard=number, row=row)
+            Stored(
+                **labels | {"attributes": dict(labels["attributes"] or ())}, shard=number, row=row
+            )
             for number, shard in enumerate(prepared.shards)
             for row, labels in enumerate(prepared.read(shard, [*LABELS, "status"]).to_pylist())
         ]
@@ -143,7 +145,7 @@ class Prepared(FaceSet):
 
     @property
     def reader(self) -> Reader:
-        return partial(_fetch, self.manifest)
+        return partial(fetch, self.manifest)
 
     def read_list(self, name: str) -> bytes:
         address = storage.join(self.address, LISTS, name)
@@ -160,13 +162,10 @@ class Prepared(FaceSet):
         return [key(shards[face.shard].sha256, face.row) for face in cast(Sequence[Stored], faces)]
 
 
-def _fetch(prepared: Manifest, faces: Sequence[Entry]) -> list[Row]:
-    stored, rows = cast(Sequence[Stored], faces), {}
-    for number in {face.shard for face in stored}:
-        wanted = [face.row for face in stored if face.shard == number]
-        table = prepared.read(prepared.shards[number], ["status", "crop", "landmarks"])
-        for row, content in zip(wanted, table.take(wanted).to_pylist(), strict=True):
-            rows[number, row] = content
+def fetch(prepared: Manifest, faces: Sequence[Entry]) -> list[Row]:
+    stored = cast(Sequence[Stored], faces)
+    labels = [{"shard": face.shard, "row": face.row, "status": face.status} for face in stored]
+    rows = {(row["shard"], row["row"]): row for row in sources.fetch(prepared, labels)}
     return [rows[face.shard, face.row] for face in stored]
 
 

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from stylefnm_core.evaluation.columns import Outcome
-from stylefnm_core.evaluation.metrics import BLOCK, Curve, Flags, Floats, Ints, Ranking, share, threshold_at
+from stylefnm_core.evaluation.metrics import (
+    BLOCK,
+    Curve,
+    Flags,
+    Floats,
+    Ints,
+    Ranking,
+    share,
+    threshold_at,
+)
 from stylefnm_core.evaluation.protocols.protocol import Protocol
 
 FMRS = (0.01, 0.001, 0.0001, 0.00001)

@@ -129,12 +129,16 @@ def _agreed(protocol: Protocol, name: str, labels: Labels) -> Labels:
     if name not in (SKIN_TONE, "gender", "sex", "ethnicity", "race"):
         return labels
     stated = {person: label for person, label in zip(protocol.person, labels, strict=True) if label}
-    return [label or stated.get(person) for person, label in zip(protocol.person, labels, strict=True)]
+    return [
+        label or stated.get(person) for person, label in zip(protocol.person, labels, strict=True)
+    ]
 
 
 def _quartered(labels: Labels) -> Labels:
     distinct = set(filter(None, labels))
-    if len(distinct) <= MOST_NUMBERS or not all(re.fullmatch(r"-?\d+([.,]\d+)?", t) for t in distinct):
+    if len(distinct) <= MOST_NUMBERS or not all(
+        re.fullmatch(r"-?\d+([.,]\d+)?", t) for t in distinct
+    ):
         return labels
     numbers = np.array([(label or "nan").replace(",", ".") for label in labels], float)
     quarters = np.nanquantile(numbers, (0.25, 0.5, 0.75)).searchsorted(numbers)

@@ -156,7 +156,9 @@ class Ranking:
         return Curve(scores, np.arange(len(scores)) < len(hits), np.concatenate([mated, unmated]))
 
 
-def kernel_distance(first: Floats, first_people: Ints, second: Floats, second_people: Ints) -> float:
+def kernel_distance(
+    first: Floats, first_people: Ints, second: Floats, second_people: Ints
+) -> float:
     """KID (Bińkowski et al. 2018): the unbiased squared MMD with the kernel (x·y + 1)³.
 
     Two pictures of one person are not independent samples, so such pairs are left out.

@@ -50,9 +50,13 @@ class OutFolder:
         taken = [name for name in names if storage.is_file(storage.join(self.path, name))]
         if CLAIM.is_at(self.path):
             earlier = CLAIM.read(self.path)
-            changed = [flag for flag, value in identity(inputs).items() if earlier.get(flag) != value]
+            changed = [
+                flag for flag, value in identity(inputs).items() if earlier.get(flag) != value
+            ]
             if changed and taken:
-                raise UserError(f"{self.path} holds the results of another {changed[0]}. {ELSEWHERE}")
+                raise UserError(
+                    f"{self.path} holds the results of another {changed[0]}. {ELSEWHERE}"
+                )
         elif taken:
             raise UserError(f"{self.path} holds a {taken[0]} that is not StyleFNM's. {ELSEWHERE}")
         try:

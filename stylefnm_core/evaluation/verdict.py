@@ -22,7 +22,9 @@ def signed(value: float | None, digits: int = 2) -> str:
 
 def span(interval: Sequence[float] | None, digits: int = 2, sign: bool = False) -> str:
     show = signed if sign else percent
-    return f"{show(interval[0], digits)} to {show(interval[1], digits)}" if interval else "no interval"
+    return (
+        f"{show(interval[0], digits)} to {show(interval[1], digits)}" if interval else "no interval"
+    )
 
 
 def direction(figure: str, gain: Result) -> str | None:
@@ -96,5 +98,7 @@ def scope(result: Result) -> str:
         parts.append(f"{len(folds)} folds" if len(folds) > 5 else f"folds {', '.join(folds)}")
     parts.append(f"{result['failed']:,} of {result['photos']:,} photos failed and still count")
     if side := result["normalize"]:
-        parts.append("only probes are normalized" if side == "probe" else "both sides are normalized")
+        parts.append(
+            "only probes are normalized" if side == "probe" else "both sides are normalized"
+        )
     return " · ".join(parts)

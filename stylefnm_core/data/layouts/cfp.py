@@ -25,7 +25,9 @@ def list_cfp(address: str, options: PrepareOptions) -> Listing:
     ]:
         raise incomplete(files, NAME, missing)
     lists = {name: files.read(name) for name in sorted(names) if re.fullmatch(LISTS, name)}
-    frontals, profiles = (pair_list(lists[name], f"{files}/{name}") for name in (FRONTALS, PROFILES))
+    frontals, profiles = (
+        pair_list(lists[name], f"{files}/{name}") for name in (FRONTALS, PROFILES)
+    )
     photos = [*frontals.values(), *profiles.values()]
     if missing := [name for name in photos if name not in names]:
         raise incomplete(files, NAME, missing)

@@ -4,26 +4,27 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from stylefnm_core.data.layouts import london, multipie
 from stylefnm_core.data.layouts.listing import Entry
-from stylefnm_core.data.splits import lot
 from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.face_sets import FaceSet
 from stylefnm_core.evaluation.protocols.protocol import Protocol, identification, person_name
 from stylefnm_core.evaluation.settings import Settings
+from stylefnm_core.models.bundle import person_hash
 
 MULTIPIE_PEOPLE = {1: 99, 2: 137}  # session 1 has no subject 213
-MULTIPIE_VIEWS = {
-    (yaw, f"{light:02d}") for yaw in multipie.YAWS.values() for light in range(20)
-}
+MULTIPIE_VIEWS = {(yaw, f"{light:02d}") for yaw in multipie.YAWS.values() for light in range(20)}
+
+Face = TypeVar("Face", bound=Entry)
 
 
-def frontal_first(face: Entry) -> tuple[bool, float, bytes]:
-    return face.role != "normal", abs(face.yaw or 0), lot(face.source)
+def frontal_first(face: Entry) -> tuple[bool, float, str]:
+    return face.role != "normal", abs(face.yaw or 0), person_hash(face.source)
 
 
-def by_person(faces: Iterable[Entry]) -> dict[str, list[Entry]]:
+def by_person(faces: Iterable[Face]) -> dict[str, list[Face]]:
     people = defaultdict(list)
     for face in faces:
         people[person_name(face)].append(face)

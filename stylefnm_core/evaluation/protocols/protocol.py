@@ -104,7 +104,9 @@ class Protocol:
     @cached_property
     def probes(self) -> Ints:
         """The templates that are ever a probe."""
-        return np.union1d(self.pairs.probe, self.searches.probe if self.searches else self.pairs.probe)
+        return np.union1d(
+            self.pairs.probe, self.searches.probe if self.searches else self.pairs.probe
+        )
 
     @cached_property
     def mated(self) -> Flags:
@@ -123,7 +125,9 @@ class Protocol:
     @property
     def count(self) -> int:
         """The pairs or probes that its headline figure is of."""
-        return len((self.searches if self.searches and self.pairs_are_sampled else self.pairs).probe)
+        return len(
+            (self.searches if self.searches and self.pairs_are_sampled else self.pairs).probe
+        )
 
 
 def person_name(face: Entry) -> str:
@@ -148,7 +152,10 @@ def verification(
     """Of pairs of single faces. One fold alone has no others to learn from, so it is dealt out."""
     people = number_people(faces) if people is None else people
     if len(folds) < 2:
-        pairs, folds = Pairs(pairs.reference, pairs.probe, pairs.same, dealt(people[pairs.probe])), ()
+        pairs, folds = (
+            Pairs(pairs.reference, pairs.probe, pairs.same, dealt(people[pairs.probe])),
+            (),
+        )
     return Protocol(faces, people, Templates.single(len(faces)), pairs, folds=tuple(folds))
 
 

@@ -100,7 +100,9 @@ def own_gallery(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
     return Downloaded(name, Listing(gallery + probes, files), OPTIONS), protocol
 
 
-def _read(address: str, required: list[str], aliases: dict[str, str]) -> tuple[Files, str, list[Row]]:
+def _read(
+    address: str, required: list[str], aliases: dict[str, str]
+) -> tuple[Files, str, list[Row]]:
     files, name = table.find_table(address)
     rows = read_table(files.read(name), f"{files}/{name}", required, aliases)
     if not rows:
@@ -145,7 +147,9 @@ def _linked_people(faces: list[Entry], pairs: Pairs) -> Ints:
             person = leaders[person]
         return person
 
-    for pair in zip(people[pairs.reference[pairs.same]], people[pairs.probe[pairs.same]], strict=True):
+    for pair in zip(
+        people[pairs.reference[pairs.same]], people[pairs.probe[pairs.same]], strict=True
+    ):
         first, second = sorted(map(leader, pair))
         leaders[second] = first
     return np.unique([*map(leader, people)], return_inverse=True)[1]

@@ -15,7 +15,12 @@ Bar = tuple[float | None, Sequence[float] | None]  # a value and its interval
 
 
 def lines(
-    title: str, series: Series, x_title: str, y_title: str, ticks: Sequence[float], log: bool = False
+    title: str,
+    series: Series,
+    x_title: str,
+    y_title: str,
+    ticks: Sequence[float],
+    log: bool = False,
 ) -> Html:
     """Percentages, on an axis that ends at 100."""
     points = {
@@ -46,7 +51,9 @@ def lines(
     return _figure(title, marks, HEIGHT, [*series])
 
 
-def bars(title: str, groups: Mapping[str, Mapping[str, Bar]], axis: str, percent: bool = True) -> Html:
+def bars(
+    title: str, groups: Mapping[str, Mapping[str, Bar]], axis: str, percent: bool = True
+) -> Html:
     """From zero, with a whisker for each interval."""
     columns = [*next(iter(groups.values()))]
     ends = [

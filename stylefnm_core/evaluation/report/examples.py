@@ -27,7 +27,9 @@ class Examples:
         protocol, frontals = self.evaluation.inputs.protocol, self.evaluation.frontals
         probes = protocol.templates.members(protocol.probes)
         probes = probes[self.evaluation.photos.found[probes]]
-        people = sorted({*protocol.people[probes].tolist()}, key=lambda p: (p not in frontals.faces, p))
+        people = sorted(
+            {*protocol.people[probes].tolist()}, key=lambda p: (p not in frontals.faces, p)
+        )
         shown = []
         for place, person in enumerate(people[:IN_STRIP]):
             own = probes[protocol.people[probes] == person]
@@ -70,7 +72,10 @@ class Examples:
             rows.append(["Its output", *map(self._output, probes)])
         rows.append(["Reference", *map(self._named, references)])
         rows += [
-            [f"{COLUMNS[column]} score", *(f"{value:.3f}" for value in outcomes[column].scores[pairs])]
+            [
+                f"{COLUMNS[column]} score",
+                *(f"{value:.3f}" for value in outcomes[column].scores[pairs]),
+            ]
             for column in ("raw", "normalized")
             if column in outcomes
         ]

@@ -48,12 +48,19 @@ def page(evaluation: Evaluation, *, with_faces: bool) -> bytes:
         note(scope(result)),
         (tag("p", tag("b", "Warning. "), line, class_="warning") for line in result["warnings"]),
         (
-            tag("p", tag("strong", line["claim"]), line["evidence"], class_=f"verdict {line['tone']}")
+            tag(
+                "p",
+                tag("strong", line["claim"]),
+                line["evidence"],
+                class_=f"verdict {line['tone']}",
+            )
             for line in result["verdict"]
         ),
         tag("nav", ((tag("a", name, href=f"#{anchor}"), " ") for name, anchor in shown.items())),
     ]
-    body = (tag("section", tag("h2", name), sections[name], id=anchor) for name, anchor in shown.items())
+    body = (
+        tag("section", tag("h2", name), sections[name], id=anchor) for name, anchor in shown.items()
+    )
     whole = tag("html", tag("head", head), tag("body", tag("header", top), body), lang="en")
     return f"<!doctype html>\n{whole}\n".encode(errors="replace")
 
@@ -75,14 +82,22 @@ def _results(result: Result) -> Iterator[Content]:
         yield note("Their judges, crops and training sets differ from these, so compare with care.")
     for judge, scores in result["judges"].items():
         far = [10.0**power for power in range(-4, 3)]
-        roc = charts.lines(f"ROC, {judge}", scores["roc"], "False accepts (%)", "True accepts (%)", far, log=True)
-        cmc = charts.lines(f"CMC, {judge}", scores["cmc"], "Rank", "Identified (%)", (1, 2, 3, 5, 10, 15, 20))
+        roc = charts.lines(
+            f"ROC, {judge}", scores["roc"], "False accepts (%)", "True accepts (%)", far, log=True
+        )
+        cmc = charts.lines(
+            f"CMC, {judge}", scores["cmc"], "Rank", "Identified (%)", (1, 2, 3, 5, 10, 15, 20)
+        )
         yield tag("div", roc, cmc, class_="charts")
 
 
 def _conditions(judge: str, scores: Result, result: Result) -> Iterator[Content]:
     figure = result["figures"][0]
-    poses = {int(n.strip("±°")): own for n, own in scores["conditions"]["yaw"]["groups"].items() if n != UNKNOWN}
+    poses = {
+        int(n.strip("±°")): own
+        for n, own in scores["conditions"]["yaw"]["groups"].items()
+        if n != UNKNOWN
+    }
     series = {
         column: [(yaw, own[column][figure]) for yaw, own in poses.items()]
         for column in columns_of(scores)
@@ -112,7 +127,9 @@ def _fairness(result: Result) -> Iterator[Content]:
             charts.bars(
                 f"{title(figure)} by {spoken(name)}",
                 {
-                    group: {c: (own[c][figure], own["interval"][c][figure]) for c in columns_of(own)}
+                    group: {
+                        c: (own[c][figure], own["interval"][c][figure]) for c in columns_of(own)
+                    }
                     for group, own in comparison["groups"].items()
                 },
                 f"{title(figure)} (%)",
@@ -145,9 +162,15 @@ def _skin_tone(shifts: Result) -> Iterator[Content]:
         "frontal. Above zero, the model lightens the skin."
     )
     for place, (name, groups) in enumerate(shifts["groups"].items()):
-        values = {g: {"normalized": (own["value"], own["interval"])} for g, own in groups.items() if own["count"]}
+        values = {
+            g: {"normalized": (own["value"], own["interval"])}
+            for g, own in groups.items()
+            if own["count"]
+        }
         if values:
-            chart = charts.bars(f"Shift by {spoken(name)}", values, "← darker · degrees · lighter →", percent=False)
+            chart = charts.bars(
+                f"Shift by {spoken(name)}", values, "← darker · degrees · lighter →", percent=False
+            )
             both = tag("div", chart, tables.shift(name, groups), class_="charts")
             yield folded(f"By {spoken(name)}", both) if place else both
 
@@ -158,7 +181,11 @@ def _failed_photos(result: Result) -> Content:
         return note("A face was found in every photo.")
     rows = ([failure["source"], failure["status"]] for failure in failures[:LISTED_FAILURES])
     return [
-        tag("div", table(f"Photos that failed: {len(failures):,}", ["Photo", "Cause"], rows), class_="words"),
+        tag(
+            "div",
+            table(f"Photos that failed: {len(failures):,}", ["Photo", "Cause"], rows),
+            class_="words",
+        ),
         note(
             "They all count. One with no face is judged by its centre; one that cannot be read "
             "scores 0 with everybody. metrics.json lists every one."
@@ -170,7 +197,9 @@ def _record(result: Result) -> Content:
     rows = [["Protocol", result["protocol"]], ["Data", result["data"]]]
     if model := result["model"]:
         rows.append(["Model", f"{model['address']}, SHA-256 {model['sha256']}"])
-    rows += [["Judge", f"{name}, SHA-256 {own['sha256']}"] for name, own in result["judges"].items()]
+    rows += [
+        ["Judge", f"{name}, SHA-256 {own['sha256']}"] for name, own in result["judges"].items()
+    ]
     choices = (
         folded(f"Weights and thresholds of {name}", tables.chosen(own, result["folds"]))
         for name, own in result["judges"].items()

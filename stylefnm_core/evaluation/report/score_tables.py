@@ -34,7 +34,10 @@ def score_tables(evaluation: Evaluation) -> dict[str, bytes]:
             | {name: _numbers(outcome.scores) for name, outcome in outcomes.items()}
         )
     if searches := protocol.searches:
-        columns = {"probe": _photos(protocol, searches.probe), "fold": _folds(protocol, searches.fold)}
+        columns = {
+            "probe": _photos(protocol, searches.probe),
+            "fold": _folds(protocol, searches.fold),
+        }
         for name, outcome in outcomes.items():
             for measure in ("rank", "mate_score", "rival_score"):
                 columns[f"{name} {measure}"] = _numbers(getattr(outcome.ranking, measure))

@@ -41,14 +41,19 @@ def cell(scores: Result, column: str, figure: str) -> Content:
 def overall(judge: str, scores: Result) -> Html:
     columns = columns_of(scores)
     rows = ([title(f), *(cell(scores, column, f) for column in columns)] for f in scores["raw"])
-    return table(f"Measured here with {judge} (%)", ["Figure", *map(COLUMNS.__getitem__, columns)], rows)
+    return table(
+        f"Measured here with {judge} (%)", ["Figure", *map(COLUMNS.__getitem__, columns)], rows
+    )
 
 
 def published(papers: Sequence[Result]) -> Html:
     figures = [*papers[0]["figures"]]
     by_yaw = figures[0].startswith("±")
     rows = (
-        [[paper["method"], tag("small", paper["source"])], *(f"{v:g}" for v in paper["figures"].values())]
+        [
+            [paper["method"], tag("small", paper["source"])],
+            *(f"{v:g}" for v in paper["figures"].values()),
+        ]
         for paper in papers
     )
     caption = f"The papers' own {'rank-1 ' * by_yaw}figures (%): not measured here"
@@ -62,13 +67,20 @@ def by_group(name: str, comparison: Result, figure: str) -> Html:
     def trials(scores: Result) -> Content:
         if searched:
             return f"{scores['searches']:,}"
-        return [f"{scores['genuine_pairs']:,}", tag("small", f"{scores['impostor_pairs']:,} impostor")]
+        return [
+            f"{scores['genuine_pairs']:,}",
+            tag("small", f"{scores['impostor_pairs']:,} impostor"),
+        ]
 
     def gap(column: str) -> Content:
         if not (own := gaps[column].get(figure)):
             return "–"
         between = f"{own['worst']} against {own['best']}" if own["value"] else None
-        return [tag("b", percent(own["value"])), tag("small", span(own["interval"])), tag("small", between)]
+        return [
+            tag("b", percent(own["value"])),
+            tag("small", span(own["interval"])),
+            tag("small", between),
+        ]
 
     rows: list[Sequence[Content]] = [
         [group, people(own["people"]), trials(own), *(cell(own, column, figure) for column in gaps)]
@@ -86,7 +98,9 @@ def people(count: int) -> Content:
 
 def chosen(scores: Result, folds: Sequence[str]) -> Html:
     def choice(own: Result) -> str:
-        parts = [f"weight {own['weight']:g}"] + [f"beyond {own['yaw'] or 0:g}°"] * (own["yaw"] is not None)
+        parts = [f"weight {own['weight']:g}"] + [f"beyond {own['yaw'] or 0:g}°"] * (
+            own["yaw"] is not None
+        )
         if own.get("threshold") is not None:
             parts.append(f"threshold {own['threshold']:.3f}")
         return ", ".join(parts)
@@ -117,9 +131,15 @@ def shift(name: str, groups: Result) -> Html:
 def quality(result: Result) -> Html:
     kinds = result["quality"]
     rows = [["Pictures", *(f"{own['count']:,}" for own in kinds.values())]]
-    rows += [[label, *(percent(own[name], 1) for own in kinds.values())] for name, label in QUALITIES.items()]
     rows += [
-        [f"Kernel distance to real, {judge} (×1000)", *(percent(own["kernel_distance"].get(kind), 1) for kind in kinds)]
+        [label, *(percent(own[name], 1) for own in kinds.values())]
+        for name, label in QUALITIES.items()
+    ]
+    rows += [
+        [
+            f"Kernel distance to real, {judge} (×1000)",
+            *(percent(own["kernel_distance"].get(kind), 1) for kind in kinds),
+        ]
         for judge, own in result["judges"].items()
     ]
     real = "Real passport photos" if result["passports"] else "The set's real frontals"
