@@ -67,6 +67,7 @@ def see_photos(
         [keys[number] for number in order],
         [faces[number] for number in order],
         _PhotoWork(data.reader, tables),
+        retry_failed=True,  # a photo that could not be read today may be tomorrow
     )
     return _seen(values, PHOTO_TABLE, tables, np.array(order), len(faces)), keys
 
@@ -113,7 +114,7 @@ class _PhotoWork:
             values[PHOTO_TABLE] = measured
         for name, network in self.networks.items():
             if name in tables:
-                values[name] = np.zeros((len(rows), network.size), np.float32)
+                values[name] = np.full((len(rows), network.size), np.nan, np.float32)
                 aligned = [align(*crop, network.template) for crop in crops.values()]
                 values[name][[*crops]] = network.embed(np.array(aligned, np.uint8))
         return values
@@ -161,11 +162,13 @@ def _measure(passport: Image, landmarks: Points | None) -> list[float]:
 def _seen(
     values: Values, measured: str, networks: dict[str, Expert], faces: Ints, count: int
 ) -> Seen:
-    def spread(table: str, blank: float) -> NDArray[np.float32]:
+    def spread(table: str) -> NDArray[np.float32]:
         rows = values.pop(table)
-        everybody = np.full((count, rows.shape[1]), blank, np.float32)
+        everybody = np.full((count, rows.shape[1]), np.nan, np.float32)
         everybody[faces] = rows
         return everybody
 
-    features = {network.key: spread(name, 0) for name, network in networks.items()}
-    return Seen(dict(zip(MEASURES, spread(measured, np.nan).T, strict=True)), features)
+    features = {
+        network.key: np.nan_to_num(spread(name), copy=False) for name, network in networks.items()
+    }
+    return Seen(dict(zip(MEASURES, spread(measured).T, strict=True)), features)

@@ -40,7 +40,9 @@ class Frontals:
         labelled = np.array([abs(face.yaw or 0) for face in protocol.faces])
         straight = np.maximum(labelled, np.abs(measured["yaw"])) <= FRONTAL_YAW
         fit = photos.found & (is_normal | straight & (measured["evenness"] >= EVEN_LIGHT))
-        fit[protocol.templates.members(protocol.probes)] = False
+        photo = [(face.source, face.box) for face in protocol.faces]
+        probes = {photo[face] for face in protocol.templates.members(protocol.probes)}
+        fit &= [each not in probes for each in photo]
         faces = defaultdict(list)
         for face in sorted(np.flatnonzero(fit), key=lambda face: -measured["evenness"][face]):
             faces[int(protocol.people[face])].append(int(face))

@@ -1,6 +1,6 @@
 """The result in sentences, and what a reader must know before believing it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stylefnm_core.evaluation.columns import COLUMNS
@@ -13,11 +13,11 @@ Result = dict[str, Any]
 
 
 def percent(value: float | None, digits: int = 2) -> str:
-    return "–" if value is None else f"{value:.{digits}f}"
+    return "–" if value is None else f"{value:z.{digits}f}".replace("-", "−")
 
 
 def signed(value: float | None, digits: int = 2) -> str:
-    return "–" if value is None else f"{value:+.{digits}f}".replace("-", "−")
+    return "+" * (round(value or 0, digits) > 0) + percent(value, digits)
 
 
 def span(interval: Sequence[float] | None, digits: int = 2, sign: bool = False) -> str:
@@ -38,17 +38,58 @@ def direction(figure: str, gain: Result) -> str | None:
 def verdicts(result: Result) -> list[dict[str, str]]:
     """Each has a `claim`, its `evidence`, and a `tone`: good, bad or plain."""
     lines = [_of_judge(name, own, result) for name, own in result["judges"].items()]
-    shifts = (result["skin_tone_shift"] or {"groups": {}})["groups"].get(SKIN_TONE, {})
+    if result["model"]:
+        lines += _of_groups(*next(iter(result["judges"].items())), result["figures"][0])
+        lines += _of_skin(result["skin_tone_shift"]["groups"].get(SKIN_TONE, {}))
+    return lines
+
+
+def _of_groups(judge: str, scores: Result, figure: str) -> Iterator[dict[str, str]]:
+    """A gap between groups that is clear after normalizing, and wider than before."""
+    for name in (SKIN_TONE, "gender"):
+        gaps = scores["fairness"].get(name, {}).get("worst_gap", {})
+        raw, gap = (gaps.get(column, {}).get(figure) for column in ("raw", "normalized"))
+        if raw and gap and gap["interval"] and gap["interval"][0] > raw["value"]:
+            worst, best = (
+                scores["fairness"][name]["groups"][gap[end]] for end in ("worst", "best")
+            )
+            evidence = (
+                f"{title(figure)} with {judge} is {percent(worst['normalized'][figure])}% for "
+                f"{gap['worst']} ({_people(worst)}) and {percent(best['normalized'][figure])}% for "
+                f"{gap['best']}: a gap of {percent(gap['value'])} ({span(gap['interval'])}), "
+                f"against {percent(raw['value'])} raw."
+            )
+            claim = f"Normalizing widens the gap by {name.replace('_', ' ')}."
+            yield {"claim": claim, "evidence": evidence, "tone": "bad"}
+
+
+def _of_skin(shifts: Result) -> Iterator[dict[str, str]]:
+    clear = {}
     for group, shift in shifts.items():
         low, high = shift["interval"] or (shift["value"] or 0,) * 2
         if group != UNKNOWN and low * high > 0 and abs(shift["value"]) >= VISIBLE_SHIFT:
-            claim = f"The model {'lightens' if low > 0 else 'darkens'} skin of tone '{group}'."
-            evidence = (
-                f"Its typology angle moves by {signed(shift['value'], 1)}° "
-                f"({span(shift['interval'], 1, sign=True)}; people: {shift['people']:,})."
-            )
-            lines.append({"claim": claim, "evidence": evidence, "tone": "bad"})
-    return lines
+            clear[group] = shift
+    ways = [
+        f"{verb} {' and '.join(groups)} skin"
+        for verb, sign in (("lightens", 1), ("darkens", -1))
+        if (groups := [_band(g) for g, shift in clear.items() if sign * shift["value"] > 0])
+    ]
+    if ways:
+        moves = "; ".join(
+            f"{_band(group)} {signed(shift['value'], 1)}° "
+            f"({span(shift['interval'], 1, sign=True)}, {_people(shift)})"
+            for group, shift in clear.items()
+        )
+        claim = f"The model {', and '.join(ways)}."
+        yield {"claim": claim, "evidence": f"Shift in typology angle: {moves}.", "tone": "bad"}
+
+
+def _band(group: str) -> str:
+    return f"tone-{group}" if group.isdecimal() else group
+
+
+def _people(group: Result) -> str:
+    return "1 person" if group["people"] == 1 else f"{group['people']:,} people"
 
 
 def _of_judge(judge: str, scores: Result, result: Result) -> dict[str, str]:

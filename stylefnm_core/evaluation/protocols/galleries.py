@@ -1,4 +1,4 @@
-"""Multi-PIE, London and any prepared set: each person's frontal is enrolled, the rest are probes."""
+"""Multi-PIE, London and any prepared set: a person's frontal is enrolled, the rest are probes."""
 
 import itertools
 from collections import defaultdict

@@ -53,7 +53,9 @@ class Templates:
 
     def pool(self, features: Floats) -> Floats:
         """A video counts as much as one still: faces are summed by medium, then media are."""
-        if np.array_equal(self.first, self.faces) and np.array_equal(self.faces, self.owners):
+        if len(self.starts) == len(self.faces) and np.array_equal(
+            self.faces, np.arange(len(features))
+        ):
             return features
         media = _unit(np.add.reduceat(features[self.faces], self.media))
         return _unit(np.add.reduceat(media, self.starts))

@@ -107,7 +107,20 @@ def _read(
     rows = read_table(files.read(name), f"{files}/{name}", required, aliases)
     if not rows:
         raise UserError(f"{files}/{name} lists no photos. Add rows under its header.")
+    _check_spellings(rows)
     return files, f"{files}/{name}", rows
+
+
+def _check_spellings(rows: list[Row]) -> None:
+    """'ann' beside 'Ann' would silently be scored as a stranger."""
+    spellings: dict[str, str] = {}
+    for row in rows:
+        for name in filter(None, map(row.cells.get, ("subject", "subject_a", "subject_b"))):
+            if (earlier := spellings.setdefault(name.casefold(), name)) != name:
+                raise row.error(
+                    f"the subjects '{name}' and '{earlier}' differ only in letter case. Spell one "
+                    "person one way, and give two people different names."
+                )
 
 
 def _side(row: Row, side: str) -> Entry:

@@ -1,6 +1,7 @@
 """The faces in the report: a strip of typical probes, and the worst failures."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -83,7 +84,8 @@ class Examples:
 
     def _named(self, face: int) -> Content:
         source = self.evaluation.inputs.protocol.faces[face].source
-        return [self._photo(face) if self.with_faces else None, tag("small", source)]
+        breakable = ([part, Html("<wbr>")] for part in re.split("(?<=/)", source))
+        return [self._photo(face) if self.with_faces else None, tag("small", breakable)]
 
     def _photo(self, face: int | None) -> Html:
         inputs = self.evaluation.inputs

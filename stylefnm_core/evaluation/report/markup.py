@@ -9,7 +9,7 @@ class Html(str):
     pass
 
 
-Content: TypeAlias = "str | None | Iterable[Content]"
+Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def joined(content: Content) -> Html:

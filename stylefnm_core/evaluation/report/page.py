@@ -1,6 +1,6 @@
 """report.html: one file, with no script, that asks the network for nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from stylefnm_core.evaluation.evaluate import Evaluation
@@ -25,13 +25,13 @@ def page(evaluation: Evaluation, *, with_faces: bool) -> bytes:
     judges = result["judges"]
     sections: dict[str, Content] = {
         "Results": [*_results(result)],
-        "Pose and light": [[*_conditions(name, own, result)] for name, own in judges.items()],
-        "Fairness": [*_fairness(result)],
-        "Skin tone": result["skin_tone_shift"] and [*_skin_tone(result["skin_tone_shift"])],
         "Pictures": [
             *([examples.strip()] if with_faces else []),
             *([tables.quality(result)] if result["quality"] else []),
         ],
+        "Pose and light": _for_each_judge(_conditions, result),
+        "Fairness": [*_about_groups(result), *_for_each_judge(_fairness, result)],
+        "Skin tone": result["skin_tone_shift"] and [*_skin_tone(result["skin_tone_shift"])],
         "Worst failures": [examples.worst(next(iter(judges))), _failed_photos(result)],
         "What was run": _record(result),
     }
@@ -91,60 +91,70 @@ def _results(result: Result) -> Iterator[Content]:
         yield tag("div", roc, cmc, class_="charts")
 
 
-def _conditions(judge: str, scores: Result, result: Result) -> Iterator[Content]:
-    figure = result["figures"][0]
+def _for_each_judge(
+    section: Callable[[Result, str], Iterator[Content]], result: Result
+) -> list[Content]:
+    """The first judge's is open."""
+    return [
+        folded(f"The same with {judge}", content) if place else [tag("h3", judge), content]
+        for place, (judge, scores) in enumerate(result["judges"].items())
+        if (content := [*section(scores, result["figures"][0])])
+    ]
+
+
+def _conditions(scores: Result, figure: str) -> Iterator[Content]:
+    yaw = scores["conditions"]["yaw"]
+    is_measured = yaw["source"] == "measured"
     poses = {
-        int(n.strip("±°")): own
-        for n, own in scores["conditions"]["yaw"]["groups"].items()
-        if n != UNKNOWN
+        int(name.strip("±°")): own
+        for name, own in yaw["groups"].items()
+        if name != UNKNOWN and not (is_measured and own["people"] < tables.FEW_PEOPLE)
     }
     series = {
-        column: [(yaw, own[column][figure]) for yaw, own in poses.items()]
+        column: [(angle, own[column][figure]) for angle, own in poses.items()]
         for column in columns_of(scores)
     }
-    axis = f"The probe's {scores['conditions']['yaw']['source']} yaw (±°)"
-    yield tag("h3", judge)
+    axis = f"The probe's {yaw['source']} yaw (±°)"
     yield charts.lines(f"{title(figure)} by yaw", series, axis, f"{title(figure)} (%)", [*poses])
+    if is_measured:
+        yield note(
+            "Yaw is estimated from five landmarks. It reads low on tightly cropped profiles."
+        )
     for name, comparison in scores["conditions"].items():
         yield tables.by_group(name, comparison, figure)
         yield _other_figures(name, comparison, figure)
 
 
-def _fairness(result: Result) -> Iterator[Content]:
-    figure = result["figures"][0]
-    yield note(
-        "A trial belongs to its probe's group. Measured skin tone comes from the person's well-lit "
-        "frontals, never from a probe. With few people, an interval is itself unsure."
-    )
+def _about_groups(result: Result) -> Iterator[Content]:
+    scores = next(iter(result["judges"].values()))
+    if scores["fairness"]:
+        yield note(
+            "A trial belongs to its probe's group. Measured skin tone comes from the person's "
+            "well-lit frontals, never from a probe. With few people, an interval is unsure. "
+            "Each column has one threshold that all groups share, which lets at most "
+            f"{scores['shared_threshold']['fmr']:g}% of all impostor pairs through."
+        )
+    else:
+        yield note("These people have no labels, and no well-lit frontal to measure.")
     if left_out := result["attributes_left_out"]:
         yield note(f"Left out for having too many values: {', '.join(left_out)}.")
-    for judge, scores in result["judges"].items():
-        if not scores["fairness"]:
-            yield note("These people have no labels, and no well-lit frontal to measure.")
-            return
-        yield tag("h3", judge)
-        bars = (
-            charts.bars(
-                f"{title(figure)} by {spoken(name)}",
-                {
-                    group: {
-                        c: (own[c][figure], own["interval"][c][figure]) for c in columns_of(own)
-                    }
-                    for group, own in comparison["groups"].items()
-                },
-                f"{title(figure)} (%)",
-            )
-            for name, comparison in scores["fairness"].items()
-        )
-        yield tag("div", bars, class_="charts")
-        yield note(
-            f"The shared threshold lets {scores['shared_threshold']['fmr']:g}% of all impostor "
-            "pairs through, at most. Each column has its own."
-        )
-        for place, (name, comparison) in enumerate(scores["fairness"].items()):
-            shown = (figure, *AT_ONE_THRESHOLD) if place == 0 else (figure,)
-            yield [tables.by_group(name, comparison, each) for each in shown]
-            yield _other_figures(name, comparison, *shown)
+
+
+def _fairness(scores: Result, figure: str) -> Iterator[Content]:
+    def bars(name: str, groups: Result) -> Html:
+        values = {
+            group: {c: (own[c][figure], own["interval"][c][figure]) for c in columns_of(own)}
+            for group, own in groups.items()
+        }
+        return charts.bars(f"{title(figure)} by {spoken(name)}", values, f"{title(figure)} (%)")
+
+    comparisons = scores["fairness"].items()
+    if comparisons:
+        yield tag("div", (bars(name, own["groups"]) for name, own in comparisons), class_="charts")
+    for place, (name, comparison) in enumerate(comparisons):
+        shown = (figure, *AT_ONE_THRESHOLD) if place == 0 else (figure,)
+        yield [tables.by_group(name, comparison, each) for each in shown]
+        yield _other_figures(name, comparison, *shown)
 
 
 def _other_figures(name: str, comparison: Result, *shown: str) -> Html:

@@ -79,7 +79,7 @@ def by_group(name: str, comparison: Result, figure: str) -> Html:
         return [
             tag("b", percent(own["value"])),
             tag("small", span(own["interval"])),
-            tag("small", between),
+            tag("small", between, class_="wraps"),
         ]
 
     rows: list[Sequence[Content]] = [
