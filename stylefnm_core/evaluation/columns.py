@@ -141,8 +141,9 @@ class _Scorer:
         """Folds may share people, as IJB-A's do, so leaving out the fold is not enough."""
         person, pairs = self.protocol.person, self.protocol.pairs
         scored = np.zeros(person.max() + 1, bool)
-        for trials in filter(None, (pairs, self.protocol.searches)):
-            scored[person[trials.probe[trials.fold == fold]]] = True
+        scored[person[pairs.probe[pairs.fold == fold]]] = True
+        if searches := self.protocol.searches:
+            scored[person[searches.probe[searches.fold == fold]]] = True
         return np.asarray(~scored[person[pairs.probe]] & ~scored[person[pairs.reference]])
 
     def _search(self, blends: list[Blend], scales: dict[Blend, "_Scale"]) -> Ranking | None:

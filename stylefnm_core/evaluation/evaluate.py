@@ -191,7 +191,7 @@ def _caveats(inputs: Inputs) -> list[str]:
 
 def _failures(protocol: Protocol, photos: Seen) -> list[Result]:
     failures = {}
-    for face in np.flatnonzero(~photos.found):
+    for face in np.flatnonzero(~photos.found).tolist():
         source, status = protocol.faces[face].source, STATUSES[int(photos.measures["status"][face])]
         failures[source] = {"source": source, "status": status, "message": REASONS[status]}
     return [failures[source] for source in sorted(failures)]

@@ -7,7 +7,7 @@ YAWS = ("±15°", "±30°", "±45°", "±60°", "±75°", "±90°")
 CFP = ("accuracy", "eer", "auc")
 
 # Each protocol's columns, then its rows: method, source and figures.
-TABLES = {
+TABLES: dict[str, tuple[Any, ...]] = {
     "multipie-1": (
         YAWS,
         ("Light CNN", f"{STYLEFNM}, table I", (99.8, 95.1, 71.2, 32.7, 10.5, 2.6)),

@@ -39,7 +39,8 @@ def verdicts(result: Result) -> list[dict[str, str]]:
     """Each has a `claim`, its `evidence`, and a `tone`: good, bad or plain."""
     lines = [_of_judge(name, own, result) for name, own in result["judges"].items()]
     if result["model"]:
-        lines += _of_groups(*next(iter(result["judges"].items())), result["figures"][0])
+        judge = next(iter(result["judges"]))
+        lines += _of_groups(judge, result["judges"][judge], result["figures"][0])
         lines += _of_skin(result["skin_tone_shift"]["groups"].get(SKIN_TONE, {}))
     return lines
 

@@ -91,8 +91,10 @@ def test_folds_that_share_all_their_people_teach_each_other_nothing():
 
 def test_folds_with_different_weights_are_pooled_on_one_scale():
     protocol = pair_protocol()
-    features, pairs = features_of(protocol, seed=3, noise=(1.5, 1.8)), protocol.pairs
-    features = replace(features, raw=unit(features.raw + 0.3))  # so that weights shift the cosines
+    features, pairs = features_of(protocol, noise=(1.5, 1.5)), protocol.pairs
+    first = np.isin(np.arange(len(features.raw)), pairs.probe[pairs.fold == 0])
+    features.normalized[first] *= -1  # so that the other folds choose a lower weight
+    features = replace(features, raw=unit(features.raw + 0.1))  # and weights shift the cosines
     outcome = score(protocol, features, both_sides=True)["fused"]
     assert len(set(outcome.blends)) > 1
     means = []

@@ -156,7 +156,7 @@ def small(shared, tmp_path_factory):
             "cfp-fp --data cfp-dataset.zip --folds 8-10",
             2100,
             "accuracy",
-            88,
+            90,
             ["ROC", "Accuracy by yaw"],
         ),
     ],

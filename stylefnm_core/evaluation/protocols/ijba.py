@@ -9,6 +9,7 @@ from stylefnm_core.data.layouts import ijba
 from stylefnm_core.data.layouts.listing import Entry
 from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.face_sets import FaceSet
+from stylefnm_core.evaluation.metrics import Ints
 from stylefnm_core.evaluation.protocols.protocol import (
     Pairs,
     Protocol,
@@ -82,6 +83,8 @@ def ijba_splits(data: FaceSet, settings: Settings) -> Protocol:
     templates, people = Templates.of([*reader.templates]), number_people(reader.faces)
     person = people[templates.first]
     (reference, probe), searched = np.concatenate(compared).T, np.concatenate(asked)
+    pair_fold: Ints
+    search_fold: Ints
     if len(splits) > 1:
         pair_fold, search_fold = (
             np.repeat(np.arange(len(splits)), [*map(len, parts)]) for parts in (compared, asked)

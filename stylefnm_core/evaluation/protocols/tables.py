@@ -125,7 +125,7 @@ def _check_spellings(rows: list[Row]) -> None:
 
 def _side(row: Row, side: str) -> Entry:
     """A column ending in _a or _b is of that photo. Any other is of the probe, b."""
-    cells = {}
+    cells: dict[str, str] = {}
     for column, cell in row.cells.items():
         if marked := re.fullmatch(r"(.+)_([ab])", column):
             cells |= {marked[1]: cell} if marked[2] == side else {}

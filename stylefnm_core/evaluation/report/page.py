@@ -168,8 +168,8 @@ def _skin_tone(shifts: Result) -> Iterator[Content]:
         yield note("Nobody here has a well-lit frontal in colour to compare their outputs with.")
         return
     yield note(
-        "The individual typology angle of the cheeks in each output, less that in the person's real "
-        "frontal. Above zero, the model lightens the skin."
+        "The individual typology angle of the cheeks in each output, less that in the person's "
+        "real frontal. Above zero, the model lightens the skin."
     )
     for place, (name, groups) in enumerate(shifts["groups"].items()):
         values = {
