@@ -52,6 +52,11 @@ class Row:
         return meanings[text.lower()] if text else None
 
 
+def label(text: str) -> str:
+    """One spelling for a group's name: ' Female' is 'female', and a code saved as 1.0 is '1'."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.lower().split()))
+
+
 def read_table(
     data: bytes, name: str, required: Collection[str], aliases: Mapping[str, str] | None = None
 ) -> list[Row]:

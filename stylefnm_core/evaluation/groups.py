@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from stylefnm_core.data import tables
 from stylefnm_core.data.summary import pose
-from stylefnm_core.data.tables import NO_NUMBER
 from stylefnm_core.evaluation.extraction import Seen
 from stylefnm_core.evaluation.figures import Bootstrap, Draws, estimate, is_error
 from stylefnm_core.evaluation.metrics import Floats, Ints
@@ -21,6 +21,7 @@ SKIN_TONE = "skin_tone"
 FRONTAL_YAW, EVEN_LIGHT = 15, 0.85  # the limits of a well-lit frontal
 MOST_GROUPS = 24  # an attribute with more values is a name or a note
 MOST_NUMBERS = 8  # one with more numbers than this, such as age, is cut into quarters
+NO_LABEL = tables.NO_NUMBER - {"none"}  # which is an answer, as in "glasses: none"
 NOT_GROUPS = ("fold",)
 
 Labels = Sequence[str | None]  # one for each template
@@ -122,8 +123,8 @@ def by_condition(protocol: Protocol, photos: Seen) -> dict[str, Grouping]:
 
 
 def _tidy(labels: Labels) -> list[str | None]:
-    plain = (" ".join((label or "").lower().split()) for label in labels)
-    return [None if label in NO_NUMBER - {"none"} else label for label in plain]
+    plain = (tables.label(label or "") for label in labels)
+    return [None if label in NO_LABEL else label for label in plain]
 
 
 def _agreed(protocol: Protocol, name: str, labels: Labels) -> Labels:

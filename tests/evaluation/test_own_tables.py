@@ -53,7 +53,7 @@ def test_pairs_read_the_same_however_they_were_saved(tmp_path, text):
 
 
 def test_pairs_take_folds_and_labels(tmp_path):
-    rows = [f"a.jpg,b{n}.jpg,{n % 2},{n // 2},dim,f,m,30" for n in range(6)]
+    rows = [f"a.jpg,b{n}.jpg,{n % 2},{n // 2}.0,dim,f,m,30" for n in range(6)]
     text = "\n".join(["path_a,path_b,same,fold,place,gender_a,gender_b,yaw_b", *rows])
     protocol = read(tmp_path, "pairs", text, folds="1-2")
     assert (protocol.folds, protocol.pairs.fold.tolist()) == (("1", "2"), [0, 0, 1, 1])
@@ -74,8 +74,8 @@ def test_pairs_take_folds_and_labels(tmp_path):
         ("pairs", "path_a,path_b,same,fold\na.jpg,b.jpg,1,1\na.jpg,c.jpg,0,", "line 3: fold is"),
         ("pairs", "path_a,path_b,same,id_a,id_b\na.jpg,b.jpg,1,x,y", "subjects are x and y"),
         ("pairs", "path_a,path_b,same\nb.jpg,c.jpg,1\nb.jpg,d.jpg,0", "nor does any other photo"),
-        ("pairs", "path_a,path_b,id_a,id_b\na.jpg,b.jpg,Ann,ann", "only in letter case"),
-        ("gallery", "path,subject,role\na.jpg,Ann,gallery\nb,ann,probe", "only in letter case"),
+        ("pairs", "path_a,path_b,id_a,id_b\na.jpg,b.jpg,7,7.0", "only in spelling"),
+        ("gallery", "path,subject,role\na.jpg,Ann,gallery\nb,ann,probe", "only in spelling"),
         ("gallery", "path,subject\na.jpg,x", "column path and subject and role"),
         ("gallery", "path,subject,role\na.jpg,x,wild", "Write one of: gallery, probe"),
         ("gallery", "path,subject,role\na.jpg,,gallery", "line 2: subject is empty"),

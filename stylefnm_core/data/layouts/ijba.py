@@ -10,7 +10,7 @@ from stylefnm_core.data.layouts.listing import (
     find_root,
     incomplete,
 )
-from stylefnm_core.data.tables import Row, read_table
+from stylefnm_core.data.tables import Row, label, read_table
 
 NAME = "IJB-A"
 SPLITS = range(1, 11)
@@ -72,6 +72,5 @@ def _entry(photo: str, subject: str, row: Row) -> Entry:
     x, y, width, height = (row.number(column) or 0.0 for column in BOX)
     if min(width, height) <= 0:
         raise row.error(f"the face has no area. Download {NAME}'s lists again.")
-    # Some lists write the code 1 as 1.0.
-    codes = {name: f"{code:g}" for name in ATTRIBUTES if (code := row.number(name)) is not None}
+    codes = {name: label(row.cells[name]) for name in ATTRIBUTES if name in row.cells}
     return Entry(photo, subject, split="test", attributes=codes, box=(x, y, width, height))

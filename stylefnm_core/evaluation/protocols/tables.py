@@ -8,7 +8,7 @@ import numpy as np
 from stylefnm_core.data.layouts import table
 from stylefnm_core.data.layouts.listing import Entry, Listing, PrepareOptions
 from stylefnm_core.data.photo_files import Files
-from stylefnm_core.data.tables import Row, read_table
+from stylefnm_core.data.tables import Row, label, read_table
 from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.face_sets import Downloaded, FaceSet
 from stylefnm_core.evaluation.metrics import Ints
@@ -54,17 +54,17 @@ def own_pairs(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
     for row in rows:
         if empty := [c for c in ("path_a", "path_b", *["fold"] * has_folds) if c not in row.cells]:
             raise row.error(f"{empty[0]} is empty. Fill it in, or delete the row.")
-    labels = [row.cells.get("fold", "").lower() for row in rows]
+    labels = [label(row.cells.get("fold", "")) for row in rows]
     folds = settings.chosen_folds([*dict.fromkeys(labels)] if has_folds else [])
-    fold_numbers = {label: number for number, label in enumerate(folds or [""])}
+    fold_numbers = {fold: number for number, fold in enumerate(folds or [""])}
 
     faces: dict[str, tuple[int, Entry]] = {}  # a photo that has other labels is another face
     listed = []
-    for row, label in zip(rows, labels, strict=True):
-        if label in fold_numbers:
+    for row, fold in zip(rows, labels, strict=True):
+        if fold in fold_numbers:
             sides = [_side(row, side) for side in SIDES]
             first, second = (faces.setdefault(repr(face), (len(faces), face))[0] for face in sides)
-            listed.append((first, second, _is_same(row, *sides), fold_numbers[label]))
+            listed.append((first, second, _is_same(row, *sides), fold_numbers[fold]))
     entries, pairs = [face for _, face in faces.values()], Pairs.of(listed)
     if pairs.same.all() or not pairs.same.any():
         kind = "two different people" if pairs.same.all() else "the same person"
@@ -112,13 +112,13 @@ def _read(
 
 
 def _check_spellings(rows: list[Row]) -> None:
-    """'ann' beside 'Ann' would silently be scored as a stranger."""
+    """'ann' beside 'Ann', or '7.0' beside '7', would silently be scored as a stranger."""
     spellings: dict[str, str] = {}
     for row in rows:
         for name in filter(None, map(row.cells.get, ("subject", "subject_a", "subject_b"))):
-            if (earlier := spellings.setdefault(name.casefold(), name)) != name:
+            if (earlier := spellings.setdefault(label(name), name)) != name:
                 raise row.error(
-                    f"the subjects '{name}' and '{earlier}' differ only in letter case. Spell one "
+                    f"the subjects '{name}' and '{earlier}' differ only in spelling. Spell one "
                     "person one way, and give two people different names."
                 )
 
