@@ -163,6 +163,7 @@ class _Scorer:
                     found.mate_score[:] = scale(found.mate_score)
                     found.rival_score[:] = scale(found.rival_score)
                     ranking[own] = found
+            del references, probes  # before the next blend's are made
         return ranking
 
 

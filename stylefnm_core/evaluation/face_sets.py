@@ -11,7 +11,7 @@ import numpy as np
 
 from stylefnm_core import storage
 from stylefnm_core.data import manifest, sources
-from stylefnm_core.data.features import cache_folder
+from stylefnm_core.data.features import FOLDER, cache_folder
 from stylefnm_core.data.layouts import list_photos
 from stylefnm_core.data.layouts.listing import Entry, Listing, PrepareOptions
 from stylefnm_core.data.manifest import Manifest
@@ -155,7 +155,7 @@ class Prepared(FaceSet):
 
     def cache_folder(self) -> str:
         beside = cache_folder(self.manifest, fallback="")
-        return beside if beside.startswith(self.address) else private_folder()
+        return beside if beside == storage.join(self.address, FOLDER) else private_folder()
 
     def keys(self, faces: Sequence[Entry], cache: Cache) -> list[bytes]:
         shards = self.manifest.shards

@@ -40,7 +40,7 @@ def _table(judge: str, scores: Result, headline: str) -> Table:
 
     for figure in scores["raw"]:
         table.add_row(title(figure), *(cell(column, figure) for column in columns))
-    for name in ("yaw", "skin_tone", "gender"):
+    for name in (*scores["conditions"], "skin_tone", "gender"):
         if comparison := (scores["conditions"] | scores["fairness"]).get(name):
             table.add_row()
             table.add_row(_plain(f"{title(headline)} by {spoken(name)}", "italic"))
