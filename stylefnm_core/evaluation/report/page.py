@@ -15,6 +15,7 @@ from stylefnm_core.evaluation.verdict import scope
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 LISTED_FAILURES = 200
+FAR_TICKS, RANK_TICKS = [10.0**power for power in range(-4, 3)], (1, 2, 3, 5, 10, 15, 20)
 AT_ONE_THRESHOLD = ("fnmr", "fmr")
 
 Result = dict[str, Any]
@@ -79,16 +80,15 @@ def _results(result: Result) -> Iterator[Content]:
             for judge, scores in result["judges"].items():
                 yield tables.by_yaw_as_published(judge, scores["conditions"]["yaw"])
         yield tables.published(result["papers"])
-        yield note("Their judges, crops and training sets differ from these, so compare with care.")
+        yield note(
+            "They use the whole protocol, and other crops and training sets: compare with care."
+        )
+    curves = []
     for judge, scores in result["judges"].items():
-        far = [10.0**power for power in range(-4, 3)]
-        roc = charts.lines(
-            f"ROC, {judge}", scores["roc"], "False accepts (%)", "True accepts (%)", far, log=True
-        )
-        cmc = charts.lines(
-            f"CMC, {judge}", scores["cmc"], "Rank", "Identified (%)", (1, 2, 3, 5, 10, 15, 20)
-        )
-        yield tag("div", roc, cmc, class_="charts")
+        axes = "False accepts (%)", "True accepts (%)"
+        curves.append(charts.lines(f"ROC, {judge}", scores["roc"], *axes, FAR_TICKS, log=True))
+        curves.append(charts.lines(f"CMC, {judge}", scores["cmc"], "Rank", "Found (%)", RANK_TICKS))
+    yield tag("div", curves, class_="charts")
 
 
 def _for_each_judge(

@@ -43,7 +43,8 @@ def _table(judge: str, scores: Result, headline: str) -> Table:
     for name in (*scores["conditions"], "skin_tone", "gender"):
         if comparison := (scores["conditions"] | scores["fairness"]).get(name):
             table.add_row()
-            table.add_row(_plain(f"{title(headline)} by {spoken(name)}", "italic"))
+            measured = "measured " * (comparison["source"] == "measured")
+            table.add_row(_plain(f"{title(headline)} by {measured}{spoken(name)}", "italic"))
             for group, own in comparison["groups"].items():
                 label = _plain(f"  {group} (n={own['count']:,})")
                 table.add_row(label, *(percent(own[column][headline]) for column in columns))
