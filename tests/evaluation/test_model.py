@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from stylefnm_core.data.manifest import Manifest, row_crop
+from stylefnm_core.evaluation.demo_result import demo_result
 from stylefnm_core.evaluation.evaluate import Inputs, evaluate
 from stylefnm_core.evaluation.held_out import Validator
 from stylefnm_core.evaluation.report.page import page
@@ -103,4 +104,16 @@ def test_validation_in_training_gives_what_evaluate_gives(heads, recognizers, ru
         f"{figure}_{column}": result[column][figure]
         for figure in ("rank1", "auc")
         for column in ("raw", "normalized", "fused")
+    }
+
+
+def test_the_demo_ends_with_what_evaluate_gives(heads, recognizers, run, evaluated):
+    bundle, judge = Bundle.open(str(run / "model")), load_expert(recognizers["judge"])
+    demo, picture = demo_result(bundle, Manifest.open(heads), judge)
+    result = evaluated("prepared", heads, model=str(run)).result
+    poses = result["judges"]["judge.onnx"]["conditions"]["yaw"]["groups"]
+    assert (demo["people"], demo["count"]) == (3, 21) and picture.startswith(b"\x89PNG")
+    assert demo["rank1"] == {
+        column: {yaw: poses[f"±{yaw}°"][column]["rank1"] for yaw in ("0", "30", "60", "90")}
+        for column in ("raw", "normalized")
     }
