@@ -9,6 +9,9 @@ from stylefnm_core.errors import unknown
 COMMANDS = {
     "prepare": "detect, align and shard a set of photos",
     "train": "train a model; with no arguments, the demo",
+    "normalize": "redraw photos as passport-style PNGs",
+    "export": "write a model as one ONNX file",
+    "serve": "serve a model over HTTP, with a page to try it",
 }
 
 

@@ -63,7 +63,7 @@ class Files(ABC):
 class Folder(Files):
     """Names may also be addresses of their own, as in a user's table."""
 
-    def _address(self, name: str) -> str:
+    def address_of(self, name: str) -> str:
         whole = storage.is_remote(name) or name.startswith(("/", "~/"))
         return storage.absolute(name if whole else storage.join(str(self), name))
 
@@ -71,13 +71,13 @@ class Folder(Files):
         return storage.files(str(self))
 
     def read(self, name: str, limit: float = math.inf) -> bytes:
-        with storage.open_file(self._address(name)) as file:
+        with storage.open_file(self.address_of(name)) as file:
             if file.size() > limit:
                 raise BadPhoto("too_large")
             return bytes(file.read())
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
-        places = {name: posixpath.split(self._address(name)) for name in names}
+        places = {name: posixpath.split(self.address_of(name)) for name in names}
         listed = {folder: _listing(folder) for folder in {folder for folder, _ in places.values()}}
         return {
             name: listed[folder][file]

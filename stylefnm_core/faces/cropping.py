@@ -1,5 +1,7 @@
 """From a photo's bytes to the loose crop that every network's own crop derives from."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +16,7 @@ from stylefnm_core.faces.templates import (
     Points,
     Template,
     Transform,
+    align,
     moved,
     similarity,
     warp,
@@ -33,6 +36,10 @@ class Crop:
     transform: Transform  # from the full-size upright photo to the crop
     found: bool = True  # False for the centre of a photo with no face
 
+    def on(self, template: Template) -> Image:
+        """Any network's own crop of this face."""
+        return align(self.image, self.landmarks, template)
+
 
 def loose_crop(photo: Photo, landmarks: ArrayLike, *, found: bool = True) -> Crop:
     """The crop around five landmarks, given in the full-size upright photo."""
@@ -42,7 +49,7 @@ def loose_crop(photo: Photo, landmarks: ArrayLike, *, found: bool = True) -> Cro
 
 
 def crop_photo(
-    data: bytes,
+    source: bytes | Photo,
     detector: Detector | None,
     *,
     landmarks: ArrayLike | None = None,
@@ -55,7 +62,7 @@ def crop_photo(
     is already `aligned` to; its `box`, in which a `detector` then looks for landmarks; the
     detector's main face. Without any, the centre of the photo is taken for an ArcFace crop.
     """
-    photo = read_photo(data, enough=ENOUGH)
+    photo, crop_at = _opened(source)
     if landmarks is not None:
         _check_inside(photo, np.mean(np.asarray(landmarks), axis=0))
     elif box:
@@ -64,11 +71,39 @@ def crop_photo(
         landmarks = _filling(photo, aligned) if aligned else _locate(photo, detector, box)
     if landmarks is None:
         return loose_crop(photo, _filling(photo, ARCFACE), found=False)
+    return crop_at(landmarks)
 
-    zoom = np.hypot(*similarity(landmarks, LOOSE.points)[:, 0])
-    if photo.reduction > 1 and zoom * photo.reduction > 1:  # a small face needs the lost detail
-        photo = read_photo(data, enough=round(photo.extent.max() * zoom))
-    return loose_crop(photo, landmarks)
+
+def crop_faces(source: bytes | Photo, detector: Detector) -> list[Crop]:
+    """The crop of the main face, then those of the others by prominence."""
+    photo, crop_at = _opened(source)
+    return [crop_at(_full_size(photo, face)) for face in detector.faces(photo.image)]
+
+
+def uncropped(source: bytes | Photo, template: Template) -> Crop:
+    """A photo that is already on `template`, in place of a loose crop. It is not resampled."""
+    photo, _ = _opened(source)
+    return Crop(photo.image, moved(_filling(photo, template), photo.to_image), photo.to_image)
+
+
+def _opened(source: bytes | Photo) -> tuple[Photo, Callable[[ArrayLike], Crop]]:
+    """The photo at a size to search, and a function that crops it at some landmarks."""
+    if isinstance(source, Photo):
+        return source, functools.partial(loose_crop, source)
+    photo = read_photo(source, enough=ENOUGH)
+
+    @functools.cache
+    def reduced(times: int) -> Photo:
+        return read_photo(source, enough=int(photo.extent.max()) // times)
+
+    def crop_at(landmarks: ArrayLike) -> Crop:
+        zoom = np.hypot(*similarity(landmarks, LOOSE.points)[:, 0])
+        times = photo.reduction
+        while times > 1 and zoom * times > 1:  # a small face needs the lost detail
+            times //= 2
+        return loose_crop(photo if times == photo.reduction else reduced(times), landmarks)
+
+    return photo, crop_at
 
 
 def _check_inside(photo: Photo, centre: Points) -> None:
@@ -84,7 +119,11 @@ def _locate(photo: Photo, detector: Detector | None, box: Box | None) -> Points 
         typical = corners.mean(axis=0) + IN_BOX * np.sqrt(np.prod(corners[1] - corners[0]))
         face = Face(typical, corners, score=1.0)
         face = (detector and detector.face_at(photo.image, face)) or face
-    return (face.landmarks + 0.5) * photo.reduction - 0.5 if face else None
+    return _full_size(photo, face) if face else None
+
+
+def _full_size(photo: Photo, face: Face) -> Points:
+    return (face.landmarks + 0.5) * photo.reduction - 0.5
 
 
 def _filling(photo: Photo, template: Template) -> Points:

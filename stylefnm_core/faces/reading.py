@@ -4,9 +4,11 @@ import functools
 import io
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 from PIL import ImageCms, ImageOps
 
 from stylefnm_core.errors import UserError
@@ -35,6 +37,11 @@ class BadPhoto(UserError):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason  # a key of REASONS
+
+    @property
+    def status(self) -> str:
+        """As a result has one, so that both can be told apart in a list."""
+        return self.reason
 
     def __str__(self) -> str:
         return REASONS[self.reason]
@@ -74,11 +81,42 @@ def read_photo(data: bytes, *, enough: int | None = None) -> Photo:
             raise PIL.Image.DecompressionBombError
         reduction = _reduce(picture, enough) if enough else 1
         picture.load()
+        return Photo(upright_srgb(picture), reduction)
     except PIL.Image.DecompressionBombError as error:
         raise BadPhoto("too_large") from error
     except Exception as error:  # each decoder has its own exceptions for bad data
         raise BadPhoto("truncated" if _starts_as_picture(data) else "not_an_image") from error
-    return Photo(upright_srgb(picture), reduction)
+
+
+def photo_in_memory(picture: PIL.Image.Image | NDArray[Any]) -> Photo:
+    """The same for a caller's PIL image, or an array of height x width (x channels)."""
+    if isinstance(picture, np.ndarray):
+        picture = _from_array(picture)
+    if picture.width * picture.height > MAX_PIXELS:
+        raise BadPhoto("too_large")
+    if not picture.width * picture.height:
+        raise BadPhoto("empty")
+    try:
+        picture.load()
+    except OSError as error:
+        raise BadPhoto("truncated") from error
+    return Photo(upright_srgb(picture))
+
+
+def _from_array(pixels: NDArray[Any]) -> PIL.Image.Image:
+    if pixels.ndim not in (2, 3) or np.atleast_3d(pixels).shape[2] > 4:
+        raise UserError(
+            f"An array of shape {pixels.shape} is not a photo. Give height x width, with any "
+            "channels (grey, RGB or RGBA) last."
+        )
+    if pixels.dtype != np.uint8:
+        white = 1 if pixels.dtype.kind == "f" else 65535 if pixels.dtype == np.uint16 else 255
+        if not np.all((pixels >= 0) & (pixels <= white)):
+            raise UserError(
+                f"An array of {pixels.dtype} must lie between 0 and {white}. Give uint8 pixels."
+            )
+        pixels = np.round(pixels * np.float32(255 / white)).astype(np.uint8)
+    return PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def upright_srgb(picture: PIL.Image.Image) -> Image:

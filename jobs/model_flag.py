@@ -1,0 +1,21 @@
+"""--model, for the commands that use a trained one."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from jobs.shell import lasting_folder
+
+if TYPE_CHECKING:
+    from stylefnm_core.inference.model import Model
+
+
+def add_model_flag(parser: argparse.ArgumentParser) -> None:
+    about = "a bundle's folder, local or s3://; models:/NAME@ALIAS; or models:/NAME/VERSION"
+    parser.add_argument("--model", required=True, metavar="M", help=about)
+
+
+def open_model(address: str) -> "Model":
+    from cluster.registry import local_bundle
+    from stylefnm_core.inference.model import Model
+
+    return Model.open(local_bundle(address, str(lasting_folder())))

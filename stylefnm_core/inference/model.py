@@ -1,0 +1,70 @@
+"""A bundle's content as plain data: read without torch, and quick to send to a worker."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+
+import onnx
+import safetensors.numpy
+
+from stylefnm_core.config import Config, override
+from stylefnm_core.errors import UserError
+from stylefnm_core.experts.loading import ExpertFile, stored_expert
+from stylefnm_core.faces.templates import PASSPORT, Template
+from stylefnm_core.formats import BUNDLE
+from stylefnm_core.inference.decoder_graph import decoder_graph
+from stylefnm_core.models.weights import read_weights
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: str
+    fingerprint: str  # of all that decides an output
+    config: Config = field(compare=False, repr=False)
+    weights: bytes = field(compare=False, repr=False)  # the decoder's, as a safetensors file
+    experts: tuple[ExpertFile, ...] = field(compare=False, repr=False)
+
+    @classmethod
+    def open(cls, folder: str) -> "Model":
+        if folder.startswith("models:"):
+            raise UserError(
+                f"{folder} is a registry address, and the core does not import MLflow. "
+                f"Pass cluster.registry.local_bundle({folder!r}) instead."
+            )
+        weights, index = read_weights(BUNDLE, folder)
+        try:
+            method, records = index["method"], [*index["experts"]]
+            shape = {k: v for k, v in index["config"].items() if k.startswith("decoder.")}
+            template = Template.from_json(index["template"])
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise BUNDLE.damaged(folder, "bundle.json is incomplete") from error
+        if method != "stylefnm":
+            raise UserError(
+                f"The bundle at {folder} is of the method '{method}', from a newer release. "
+                "Upgrade StyleFNM to open it."
+            )
+        try:
+            config = override(Config(), shape)
+        except UserError as error:
+            raise UserError(
+                f"The bundle at {folder} is damaged or from a newer release: its decoder has a "
+                "setting that is unknown here. Upgrade StyleFNM, or restore it from a copy."
+            ) from error
+        if not records or template.width != config.decoder.resolution:
+            raise BUNDLE.damaged(folder, "bundle.json does not describe its weights")
+        experts = tuple(stored_expert(record, folder) for record in records)
+        recipe = json.dumps([index["sha256"], shape, records], sort_keys=True)
+        return cls(
+            folder, hashlib.sha256(recipe.encode()).hexdigest()[:16], config, weights, experts
+        )
+
+    @property
+    def template(self) -> Template:
+        """Where the face lies in an output."""
+        return PASSPORT.resized(self.config.decoder.resolution)
+
+    def decoder_graph(self) -> onnx.ModelProto:
+        try:
+            return decoder_graph(self.config.decoder, safetensors.numpy.load(self.weights))
+        except KeyError as error:
+            raise BUNDLE.damaged(self.folder, f"it has no weight {error}") from error
