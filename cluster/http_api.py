@@ -13,8 +13,14 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    generate_latest,
+)
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -149,7 +155,9 @@ def http_api(redraw: Redraw, fingerprint: Callable[[], Awaitable[str]], places: 
     async def faces(
         request: Request,
         response: Response,
-        all_faces: Annotated[bool, Query(alias="all", description="Not only the main one.")] = False,
+        all_faces: Annotated[
+            bool, Query(alias="all", description="Not just the main.")
+        ] = False,
     ) -> Faces:
         """The same as JSON, with where the face was and how it looked."""
         response.headers.update(private)

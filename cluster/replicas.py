@@ -1,4 +1,4 @@
-"""The server's two kinds of Ray Serve replica: one that takes uploads, and some that redraw them."""
+"""The server's Ray Serve replicas: one that takes uploads, and some that redraw them."""
 
 import asyncio
 import base64

@@ -14,6 +14,8 @@ from stylefnm_core.inference.runtimes import runtime_on
 
 MOST_THREADS = 8  # of one replica; more cores are better spent on more replicas
 QUIET = {"enable_access_log": False, "log_level": "ERROR"}
+# Serve's controller warns of its own use of an old Ray call.
+NO_WARNINGS = {"runtime_env": {"env_vars": {"PYTHONWARNINGS": "ignore::DeprecationWarning"}}}
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ def server(model: Model, options: ServeOptions) -> Iterator[str]:
         # Its host and port are the whole cluster's, so ours would be ignored.
         if serve.status().proxies or serve.status().applications:
             raise UserError(
-                "The cluster in RAY_ADDRESS already runs Ray Serve. Stop that with `serve shutdown`, "
-                "or unset RAY_ADDRESS to use this machine."
+                "The cluster in RAY_ADDRESS already runs Ray Serve. Stop that with "
+                "`serve shutdown`, or unset RAY_ADDRESS to use this machine."
             )
         app = application(
             model,
@@ -60,7 +62,8 @@ def server(model: Model, options: ServeOptions) -> Iterator[str]:
             places=options.queue,
         )
         try:
-            serve.start("HeadOnly", {"host": options.host, "port": options.port}, None, QUIET)
+            address = {"host": options.host, "port": options.port}
+            serve.start("HeadOnly", address, logging_config=QUIET, controller_options=NO_WARNINGS)
             serve.run(app, name="stylefnm", logging_config=QUIET)
             host = f"[{options.host}]" if ":" in options.host else options.host
             yield f"http://{host}:{options.port}"
@@ -74,7 +77,7 @@ def _check_address(host: str, port: int) -> None:
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         raise UserError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Give another --port or --host."
+            f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host."
         ) from error
 
 

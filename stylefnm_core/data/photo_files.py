@@ -1,5 +1,6 @@
 """A data set's files, by name: in a folder or a zip, on a disk or on S3."""
 
+import contextlib
 import functools
 import math
 import posixpath
@@ -68,7 +69,10 @@ class Folder(Files):
         return storage.absolute(name if whole else storage.join(str(self), name))
 
     def _names(self) -> Iterable[str]:
-        return storage.files(str(self))
+        try:
+            return storage.files(str(self))
+        except UnicodeDecodeError as error:
+            raise misnamed(error.object.decode(errors="backslashreplace")) from error
 
     def read(self, name: str, limit: float = math.inf) -> bytes:
         with storage.open_file(self.address_of(name)) as file:
@@ -132,6 +136,10 @@ def open_files(address: str) -> Files:
     return archive
 
 
+def misnamed(path: str) -> UserError:
+    return UserError(f"The name of {path} is not UTF-8, as after unpacking an old zip. Rename it.")
+
+
 def _listing(folder: str) -> dict[str, str]:
     """One request for a folder's stamps, where asking file by file would take one each on S3."""
     system, path = storage._locate(folder)
@@ -139,7 +147,11 @@ def _listing(folder: str) -> dict[str, str]:
         found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
     except (NotADirectoryError, PermissionError):
         return {}
-    return {info.base_name: f"{info.size} {info.mtime_ns}" for info in found if info.is_file}
+    stamps = {}
+    for info in found:
+        with contextlib.suppress(UnicodeDecodeError):  # a neighbour's name is no obstacle
+            stamps.update({info.base_name: f"{info.size} {info.mtime_ns}"} if info.is_file else {})
+    return stamps
 
 
 @functools.lru_cache(maxsize=2)

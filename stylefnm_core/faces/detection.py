@@ -86,8 +86,9 @@ class Detector:
 
     def face_at(self, image: Image, rough: Face) -> Face | None:
         """The face in `rough`'s box, from a close look at that part of the image."""
-        start = np.maximum(0, rough.centre - 0.8 * rough.size).astype(int)
-        stop = np.maximum(0, rough.centre + 0.8 * rough.size).astype(int)
+        # Rounded about pixels' edges, so that a turned photo gives the very same part.
+        edges = rough.centre + 0.5 + np.array([[-0.8], [0.8]]) * rough.size
+        start, stop = np.maximum(0, edges).round().astype(int)
         part = image[start[1] : stop[1], start[0] : stop[0]]
         if not part.size:
             return None

@@ -3,6 +3,7 @@
 import functools
 import glob
 import hashlib
+import os
 import posixpath
 import re
 from collections import Counter
@@ -20,7 +21,7 @@ from stylefnm_core.data.layouts.folder import DOCUMENT
 from stylefnm_core.data.layouts.listing import Coordinates, PrepareOptions
 from stylefnm_core.data.layouts.table import list_table
 from stylefnm_core.data.manifest import Manifest, Shard
-from stylefnm_core.data.photo_files import JUNK, Files, Folder, open_files
+from stylefnm_core.data.photo_files import JUNK, Files, Folder, misnamed, open_files
 from stylefnm_core.errors import UserError
 from stylefnm_core.faces.cropping import Box, Crop
 from stylefnm_core.faces.reading import BadPhoto
@@ -67,6 +68,7 @@ def list_inputs(arguments: Sequence[str]) -> tuple[list[Input], str]:
     inputs: dict[str, Input] = {}
     roots, photos = [], {}
     for argument in arguments:
+        _check_spelling(argument)
         address = storage.absolute(argument)
         try:
             if _is_photo(argument):
@@ -91,6 +93,12 @@ def list_inputs(arguments: Sequence[str]) -> tuple[list[Input], str]:
     for address, stamp in ANYWHERE.stamps(photos).items():  # one listing for each folder
         inputs[address] = replace(inputs[address], stamp=inputs[address].stamp or stamp)
     return list(inputs.values()), _enclosing(roots)
+
+
+def _check_spelling(*paths: str) -> None:
+    for path in paths:
+        if (shown := os.fsencode(path).decode(errors="backslashreplace")) != path:
+            raise misnamed(shown)
 
 
 def _is_photo(argument: str) -> bool:
@@ -141,6 +149,7 @@ def _matching(pattern: str) -> tuple[str, list[Input]]:
     else:
         names = sorted(glob.glob("/".join(wanted), root_dir=root, recursive=True))
     files, names = Folder(root), _photos(name for name in names if not JUNK.search(name))
+    _check_spelling(*names)
     stamps = files.stamps(names)
     if not stamps:
         raise UserError(f"No photo matches {pattern}. Check the pattern and its letter case.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stylefnm_core.errors import UserError, unknown
 from stylefnm_core.experts import onnx_file
 from stylefnm_core.experts.loading import ExpertFile
+from stylefnm_core.formats import BUNDLE
 from stylefnm_core.inference.expert_graph import expert_graph
 from stylefnm_core.inference.model import Model
 from stylefnm_core.inference.redraw import Recognizer, redraw
@@ -51,9 +52,13 @@ class OnnxRuntime:
     def __init__(self, model: Model, threads: int) -> None:
         self._threads = threads
         self.experts = [*map(self.recognizer, model.experts)]
-        self._decoder = _Session(model.decoder_graph(), threads)
+        graph = model.decoder_graph()
+        length = graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+        if length != sum(expert.size for expert in self.experts):
+            raise BUNDLE.damaged(model.folder, "its experts do not fit its decoder")
+        self._decoder = _Session(graph, threads)
 
-    def recognizer(self, file: ExpertFile) -> Recognizer:
+    def recognizer(self, file: ExpertFile) -> "_OnnxRecognizer":
         return _OnnxRecognizer(file, self._threads)
 
     def decode(self, features: NDArray[np.float32]) -> NDArray[np.uint8]:
@@ -103,3 +108,4 @@ class _OnnxRecognizer:
                 f"{file.name} cannot be run as a recognizer: {error}. Export it again, in float32 "
                 "and with standard operators."
             ) from error
+        self.size = probe.size
