@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from stylefnm_core import assets, storage
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import graph, onnx_file
-from stylefnm_core.experts.preprocessing import Preprocessing
+from stylefnm_core.experts.preprocessing import LUMA, Preprocessing
 from stylefnm_core.faces.templates import Template
 
 CPU_BATCH = 4
@@ -35,11 +35,15 @@ class Expert(nn.Module):
         self.name, self.preprocessing, self._weights = name, preprocessing, weights
         self.sha256 = hashlib.sha256(weights).hexdigest()
         self._session: onnxruntime.InferenceSession | None = None
-        mean, std = (torch.tensor(v).view(3, 1, 1) for v in (preprocessing.mean, preprocessing.std))
+        mean, std = (
+            torch.tensor(v).view(-1, 1, 1) for v in (preprocessing.mean, preprocessing.std)
+        )
         self.register_buffer("gain", 127.5 / std, persistent=False)
         self.register_buffer("offset", (127.5 - mean) / std, persistent=False)
         model = onnx_file.runnable(weights, name)
-        self._file_batch, self._channels_last = onnx_file.input_layout(model, self.template, name)
+        self._file_batch, self._channels_last = onnx_file.input_layout(
+            model, self.template, name, preprocessing.depth
+        )
         self._input_type = model.graph.input[0].type.tensor_type.elem_type
         self._torch_batch = 0  # any, unless the import shows otherwise
         self.size = self._import(model)
@@ -99,6 +103,8 @@ class Expert(nn.Module):
             raise ValueError(f"{self.name} takes crops of {expected}, not {tuple(crops.shape[1:])}")
         if self.preprocessing.channels == "bgr":
             crops = crops.flip(1)
+        elif self.preprocessing.channels == "grey":
+            crops = (crops * crops.new_tensor(LUMA).view(3, 1, 1)).sum(1, keepdim=True)
         x = torch.addcmul(self.offset, crops, self.gain)
         x = x.contiguous(memory_format=torch.channels_last)
         return x.permute(0, 2, 3, 1) if self._channels_last else x

@@ -25,9 +25,9 @@ def parse(data: bytes, origin: str) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise UserError(
-            f"{origin} is not a whole ONNX model or VGGFace2 weight file: it is another kind of "
-            "file, or cut short. Unpack it if it is an archive, download it again, or export the "
-            "recognizer to ONNX."
+            f"{origin} is not a whole ONNX model, or weights of VGGFace2 or Light CNN: it is "
+            "another kind of file, or cut short. Unpack it if it is an archive, download it again, "
+            "or export the recognizer to ONNX."
         )
     return model
 
@@ -155,17 +155,19 @@ def check_signature(model: onnx.ModelProto, name: str) -> None:
         )
 
 
-def input_layout(model: onnx.ModelProto, template: Template, name: str) -> tuple[int, bool]:
+def input_layout(
+    model: onnx.ModelProto, template: Template, name: str, depth: int = 3
+) -> tuple[int, bool]:
     """The batch size that the file fixes (0: any), and whether its colour axis comes last."""
     check_signature(model, name)
     sizes = [max(0, axis.dim_value) for axis in model.graph.input[0].type.tensor_type.shape.dim]
     sizes = sizes or [0] * 4
     height, width = template.height, template.width
-    for channels_last, wanted in ((False, (3, height, width)), (True, (height, width, 3))):
+    for channels_last, wanted in ((False, (depth, height, width)), (True, (height, width, depth))):
         if len(sizes) == 4 and all(a in (0, b) for a, b in zip(sizes[1:], wanted, strict=True)):
             return sizes[0], channels_last
     raise UserError(
         f"{name} takes inputs of {' x '.join(str(size or 'N') for size in sizes)}, but its "
-        f"preprocessing makes colour crops {width} wide and {height} high. State the preprocessing "
-        "that it was trained with."
+        f"preprocessing makes {'colour' if depth == 3 else 'grey'} crops {width} wide and {height} "
+        "high. State the preprocessing that it was trained with."
     )
