@@ -81,8 +81,10 @@ def crop_faces(source: bytes | Photo, detector: Detector) -> list[Crop]:
 
 
 def uncropped(source: bytes | Photo, template: Template) -> Crop:
-    """A photo that is already on `template`, in place of a loose crop. It is not resampled."""
-    photo, _ = _opened(source)
+    """A photo that is already on `template`, not resampled unless it is large."""
+    photo, crop_at = _opened(source)
+    if photo.extent.max() > 2 * LOOSE.width:
+        return crop_at(_filling(photo, template))
     return Crop(photo.image, moved(_filling(photo, template), photo.to_image), photo.to_image)
 
 

@@ -23,6 +23,7 @@ SMALL = 72  # a face under this size in a search has rough landmarks, and gets a
 CLOSE = 96  # its size in that look
 
 _per_thread = threading.local()  # a network holds its input's size, so threads cannot share one
+_quietly = threading.Lock()  # OpenCV has one log level for all threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +146,11 @@ class Detector:
         key = str(hash(self.weights))
         if key not in networks:
             # OpenCV would warn, at each creation, that its engine ignores the default target.
-            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
             model, no_config = np.frombuffer(self.weights, np.uint8), np.empty(0, np.uint8)
-            networks[key] = cv2.FaceDetectorYN.create("onnx", model, no_config, (32, 32), FOUND)
-            cv2.utils.logging.setLogLevel(level)
+            with _quietly:
+                level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+                networks[key] = cv2.FaceDetectorYN.create("onnx", model, no_config, (32, 32), FOUND)
+                cv2.utils.logging.setLogLevel(level)
         network: cv2.FaceDetectorYN = networks[key]
         return network
 

@@ -5,6 +5,7 @@ from onnx import helper
 
 from stylefnm_core.experts import onnx_file
 from stylefnm_core.experts.loading import ExpertFile
+from stylefnm_core.experts.preprocessing import LUMA
 from stylefnm_core.inference.graphs import FLOAT, GraphWriter, as_model, opset_of, pictures, vectors
 
 
@@ -15,11 +16,13 @@ def expert_graph(expert: ExpertFile) -> onnx.ModelProto:
     """
     network = onnx_file.runnable(expert.weights, expert.name)
     recipe, template = expert.preprocessing, expert.preprocessing.template
-    batch, channels_last = onnx_file.input_layout(network, template, expert.name)
+    batch, channels_last = onnx_file.input_layout(network, template, expert.name, recipe.depth)
     write = GraphWriter("expert")
     x = write("Cast", "crop", to=FLOAT)
     if recipe.channels == "bgr":
         x = write("Gather", x, write.sizes(2, 1, 0), axis=3)
+    elif recipe.channels == "grey":
+        x = write("MatMul", x, [[share] for share in LUMA])
     x = write("Div", write("Sub", x, recipe.mean), recipe.std)
     if not channels_last:
         x = write("Transpose", x, perm=[0, 3, 1, 2])

@@ -34,10 +34,16 @@ class Model:
         weights, index = read_weights(BUNDLE, folder)
         try:
             method, records = index["method"], [*index["experts"]]
+            takes_photos = "crop" in index["inputs"]
             shape = {k: v for k, v in index["config"].items() if k.startswith("decoder.")}
             template = Template.from_json(index["template"])
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise BUNDLE.damaged(folder, "bundle.json is incomplete") from error
+        if not takes_photos:
+            raise UserError(
+                f"{folder} is an unconditional generator. Give a model that redraws photos, such "
+                "as one from `stylefnm train small`."
+            )
         if method != "stylefnm":
             raise UserError(
                 f"The bundle at {folder} is of the method '{method}', from a newer release. "

@@ -12,14 +12,14 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 import cv2
 import numpy as np
 import PIL.Image
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stylefnm_core import storage
 from stylefnm_core.data.layouts.listing import ALIGNED
 from stylefnm_core.data.photo_files import Folder
 from stylefnm_core.errors import UserError, unknown
 from stylefnm_core.experts.loading import find_expert
-from stylefnm_core.faces.cropping import Crop, crop_faces, crop_photo, uncropped
+from stylefnm_core.faces.cropping import Box, Crop, crop_faces, crop_photo, uncropped
 from stylefnm_core.faces.detection import Detector
 from stylefnm_core.faces.reading import BadPhoto, Photo, photo_in_memory
 from stylefnm_core.faces.templates import Image, Points, Template, moved
@@ -33,7 +33,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | PIL.Image.Image | NDArray[
 Vector = NDArray[np.float32]
 Value = TypeVar("Value")
 
-AT_ONCE = 256  # photos of a batch that are held in memory
+AT_ONCE = 64  # photos of a batch that are held in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,7 @@ class Normalizer:
         self.model, self.runtime = model, runtime
         self._detector = functools.cache(lambda: detector or Detector.load())
         self._recognizer = functools.cache(lambda spec: runtime.recognizer(find_expert(spec)))
-        self._map: Callable[..., Iterable[Any]] = map
-        if threads > 1:
-            self._map = ThreadPoolExecutor(threads).map
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
 
     @classmethod
     def load(
@@ -174,14 +172,20 @@ class Normalizer:
         return Views(*(float(a @ b) for a, b in zip(one, other, strict=True)))
 
     def crops(
-        self, photo: Source, *, all_faces: bool = False, aligned: str | None = None, **place: Any
+        self,
+        photo: Source,
+        *,
+        all_faces: bool = False,
+        aligned: str | None = None,
+        box: Box | None = None,
+        landmarks: ArrayLike | None = None,
     ) -> list[Crop]:
-        """The first half of the work: at least one face. `place` is its `box` or `landmarks`."""
+        """The first half of the work: at least one face, which `box` or `landmarks` may place."""
         source = _source(photo)
-        if any(value is not None for value in place.values()):
-            crops = [
-                crop_photo(source, None if place.get("landmarks") else self._detector(), **place)
-            ]
+        if landmarks is not None:
+            crops = [crop_photo(source, None, landmarks=landmarks)]
+        elif box:
+            crops = [crop_photo(source, self._detector(), box=box)]
         elif aligned:
             crops = [uncropped(source, named_template(aligned))]
         elif all_faces:
@@ -206,6 +210,9 @@ class Normalizer:
             pairs = tuple((a[row], b[row]) for a, b in zip(before, after, strict=True))
             faces.append(Normalized(image, float(np.mean([a @ b for a, b in pairs])), crop, pairs))
         return faces
+
+    def _map(self, work: Callable[[Any], Value], items: Sequence[Any]) -> Iterable[Value]:
+        return self._pool.map(work, items) if self._pool and len(items) > 1 else map(work, items)
 
     def _in_batches(
         self, work: Callable[[Sequence[Crop]], list[Value]], crops: Sequence[Crop]

@@ -17,10 +17,12 @@ def recognizer_file(tmp_path_factory):
     """Makes a linear recognizer, in the ways that files differ."""
 
     def make(template=ARCFACE, batch="N", channels="rgb", last=False, opset=17, seed=0):
-        height, width = template.height, template.width
-        weight = np.random.default_rng(seed).standard_normal((3 * height * width, 12), np.float32)
+        height, width, depth = template.height, template.width, 1 if channels == "grey" else 3
+        weight = np.random.default_rng(seed).standard_normal(
+            (depth * height * width, 12), np.float32
+        )
         rows = np.array([0 if batch == "N" else batch, -1])  # a fixed batch is built in
-        shape = [batch, height, width, 3] if last else [batch, 3, height, width]
+        shape = [batch, height, width, depth] if last else [batch, depth, height, width]
         graph = helper.make_graph(
             [
                 helper.make_node("Reshape", ["x", "rows"], ["flat"]),
@@ -32,7 +34,10 @@ def recognizer_file(tmp_path_factory):
             [numpy_helper.from_array(weight, "weight"), numpy_helper.from_array(rows, "rows")],
         )
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
-        stamp(model, Preprocessing(template, channels, (100, 120, 140), (50, 60, 70), "CC0"))
+        stamp(
+            model,
+            Preprocessing(template, channels, (100, 120, 140)[:depth], (50, 60, 70)[:depth], "CC0"),
+        )
         file = tmp_path_factory.mktemp("recognizer") / "linear.onnx"
         onnx.save(model, file)
         return str(file)

@@ -18,7 +18,14 @@ def exported(model, folder):
 
 
 @pytest.mark.parametrize(
-    "kind", [{}, {"batch": 1, "opset": 9}, {"batch": 3}, {"channels": "bgr", "last": True}]
+    "kind",
+    [
+        {},
+        {"batch": 1, "opset": 9},
+        {"batch": 3},
+        {"channels": "bgr", "last": True},
+        {"channels": "grey"},
+    ],
 )
 def test_any_expert_exports_with_any_batch(tmp_path, recognizer_file, crops, kind):
     model = make_bundle(tmp_path / "model", [recognizer_file(**kind)])

@@ -163,6 +163,7 @@ def edit_index(change):
         (edit_index(lambda it: it["config"].update({"decoder.novelty": 1})), "newer release"),
         (edit_index(lambda it: it.update(version=2)), "newer release"),
         (edit_index(lambda it: it.update(method="novelty")), "newer release"),
+        (edit_index(lambda it: it.update(inputs=["latent"])), "unconditional generator"),
         (shutil.rmtree, "does not exist"),
     ],
 )
