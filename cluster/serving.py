@@ -5,12 +5,14 @@ import logging
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cluster.connection import cluster_address, connected
 from stylefnm_core.errors import UserError
 from stylefnm_core.faces.detection import Detector
-from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.runtimes import runtime_on
+
+if TYPE_CHECKING:
+    from stylefnm_core.inference.model import Model
 
 MOST_THREADS = 8  # of one replica; more cores are better spent on more replicas
 QUIET = {"enable_access_log": False, "log_level": "ERROR"}
@@ -33,8 +35,10 @@ class ServeOptions:
 
 
 @contextlib.contextmanager
-def server(model: Model, options: ServeOptions) -> Iterator[str]:
+def server(model: "Model", options: ServeOptions) -> Iterator[str]:
     """Gives the server's address once it answers."""
+    from stylefnm_core.inference.runtimes import runtime_on
+
     detector = Detector.load()
     if cluster_address():
         runtime_on("cpu", model, threads=1)  # so that a fault is reported before Ray starts

@@ -11,11 +11,11 @@ def main(argv: list[str] | None = None) -> None:
     add_model_flag(parser)
     parser.add_argument("--out", required=True, metavar="FILE.onnx", help="a new file")
     arguments = parser.parse_args(argv)
+    model, out = open_model(arguments.model), lasting(arguments.out)
 
     from stylefnm_core.inference.export import export
 
-    out = lasting(arguments.out)
-    graph = export(open_model(arguments.model), out).graph
+    graph = export(model, out).graph
     print(f"Wrote {out}")
     for value in (*graph.input, *graph.output):
         axes = [axis.dim_param or str(axis.dim_value) for axis in value.type.tensor_type.shape.dim]

@@ -16,6 +16,11 @@ def add_model_flag(parser: argparse.ArgumentParser) -> None:
 
 def open_model(address: str) -> "Model":
     from cluster.registry import local_bundle
+    from stylefnm_core.formats import BUNDLE
+
+    folder = local_bundle(address, str(lasting_folder()))
+    BUNDLE.read(folder)  # a wrong path need not wait a second for ONNX to be imported
+
     from stylefnm_core.inference.model import Model
 
-    return Model.open(local_bundle(address, str(lasting_folder())))
+    return Model.open(folder)

@@ -66,6 +66,10 @@ def main(argv: list[str] | None = None) -> None:
     if given.ray and given.device != "cpu":
         command.error("--ray runs on CPUs. Drop --ray or --device.")
 
+    from stylefnm_core.inference.inputs import list_inputs
+
+    inputs, model = list_inputs(given.inputs), open_model(given.model)
+
     import cv2
 
     from cluster.connection import cluster_address
@@ -73,7 +77,6 @@ def main(argv: list[str] | None = None) -> None:
     from stylefnm_core.inference.bulk import NormalizeOptions, normalize
 
     cv2.setNumThreads(1)  # each core has photos of its own
-    model = open_model(given.model)
     options = NormalizeOptions(given.all_faces, given.aligned, given.sheet, given.device)
     with LazyRay() as ray, progress_bar("Normalizing") as show:
 
@@ -84,7 +87,7 @@ def main(argv: list[str] | None = None) -> None:
             ray.connect()
             return ray
 
-        report = normalize(given.inputs, model, lasting(given.out), options, mapper_for, show)
+        report = normalize(inputs, model, lasting(given.out), options, mapper_for, show)
     summarize(report)
     if report.failures:
         sys.exit(1)

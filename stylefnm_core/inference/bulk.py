@@ -15,7 +15,7 @@ from stylefnm_core.errors import UserError
 from stylefnm_core.faces.cropping import Crop
 from stylefnm_core.faces.detection import Detector
 from stylefnm_core.faces.reading import BadPhoto, read_photo
-from stylefnm_core.inference.inputs import Input, PhotoFile, StoredFace, list_inputs
+from stylefnm_core.inference.inputs import Input, Inputs, PhotoFile, StoredFace
 from stylefnm_core.inference.marking import marked_png
 from stylefnm_core.inference.model import Model
 from stylefnm_core.inference.normalizer import Normalizer, named_template
@@ -53,7 +53,7 @@ class Report:
 
 
 def normalize(
-    arguments: Sequence[str],
+    listed: Inputs,
     model: Model,
     out: str,
     options: NormalizeOptions = DEFAULTS,
@@ -73,8 +73,7 @@ def normalize(
         "aligned": options.aligned,
     }
     folder = OutFolder(out, settings)
-    inputs, root = list_inputs(arguments)
-    inputs = [item for item in inputs if not folder.is_own(item)]
+    inputs = [item for item in listed.items if not folder.is_own(item)]
     if not inputs:
         raise UserError(f"The inputs are all earlier outputs in {out}. Give the original photos.")
     todo = folder.unfinished(inputs)
@@ -96,7 +95,7 @@ def normalize(
     with _writing(folder) as writers:
         outcomes = (mapper or in_threads)(work, chunks)
         for chunk, drawn in zip(chunks, outcomes, strict=True):
-            names = [item.address.removeprefix(root) for item in chunk]
+            names = [item.address.removeprefix(listed.root) for item in chunk]
             for row in writers.map(folder.store, chunk, names, drawn):
                 folder.record(row)
                 statuses[row["status"]] += 1

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,8 +63,12 @@ class Input:
     content: PhotoFile | StoredFace
 
 
-def list_inputs(arguments: Sequence[str]) -> tuple[list[Input], str]:
-    """Each input once, and the deepest folder that encloses what the arguments name."""
+class Inputs(NamedTuple):
+    items: list[Input]  # each once
+    root: str  # the deepest folder that encloses what was asked for
+
+
+def list_inputs(arguments: Sequence[str]) -> Inputs:
     inputs: dict[str, Input] = {}
     roots, photos = [], {}
     for argument in arguments:
@@ -92,7 +96,7 @@ def list_inputs(arguments: Sequence[str]) -> tuple[list[Input], str]:
             inputs.setdefault(item.address, item)
     for address, stamp in ANYWHERE.stamps(photos).items():  # one listing for each folder
         inputs[address] = replace(inputs[address], stamp=inputs[address].stamp or stamp)
-    return list(inputs.values()), _enclosing(roots)
+    return Inputs(list(inputs.values()), _enclosing(roots))
 
 
 def _check_spelling(*paths: str) -> None:
