@@ -155,9 +155,7 @@ def http_api(redraw: Redraw, fingerprint: Callable[[], Awaitable[str]], places: 
     async def faces(
         request: Request,
         response: Response,
-        all_faces: Annotated[
-            bool, Query(alias="all", description="Not just the main.")
-        ] = False,
+        all_faces: Annotated[bool, Query(alias="all", description="Not just the main.")] = False,
     ) -> Faces:
         """The same as JSON, with where the face was and how it looked."""
         response.headers.update(private)

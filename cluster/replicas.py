@@ -24,7 +24,6 @@ BATCH, BATCH_WAIT_SECONDS = 16, 0.002
 SPARE = 64  # requests beyond the queue's places, so that it can refuse them and report its health
 
 
-@serve.deployment
 class Redrawer:
     def __init__(self, model: Model, detector: Detector, device: str, threads: int) -> None:
         cv2.setNumThreads(1)  # each core has photos of its own
@@ -67,7 +66,6 @@ class Redrawer:
         )
 
 
-@serve.deployment(ray_actor_options={"num_cpus": 0})
 @serve.ingress()
 class Entrance:
     """There is one, so that the queue and the metrics are those of the whole server."""
@@ -82,10 +80,16 @@ class Entrance:
 def application(
     model: Model, detector: Detector, *, device: str, replicas: int, threads: int, places: int
 ) -> serve.Application:
-    redrawer = Redrawer.options(
+    redrawer = serve.deployment(
+        Redrawer,
         num_replicas=replicas,
         max_ongoing_requests=places + SPARE,
         ray_actor_options={"num_cpus": threads, "num_gpus": int(device != "cpu")},
     ).bind(model, detector, device, threads)
-    entrance = Entrance.options(max_ongoing_requests=places + SPARE, max_queued_requests=SPARE)
+    entrance = serve.deployment(
+        Entrance,
+        max_ongoing_requests=places + SPARE,
+        max_queued_requests=SPARE,
+        ray_actor_options={"num_cpus": 0},
+    )
     return entrance.bind(redrawer, places)

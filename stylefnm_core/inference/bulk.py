@@ -89,7 +89,7 @@ def normalize(
     mapper = mapper_for(len(todo))
     work = replace(worker, threads=1) if mapper else worker
     statuses: Counter[str] = Counter()
-    failures = []
+    failures: list[tuple[str, str]] = []
     earlier = len(inputs) - len(todo)
     progress(earlier, len(inputs))
     with _writing(folder) as writers:

@@ -110,7 +110,9 @@ class Normalizer:
         return [expert.template for expert in self.runtime.experts]
 
     @overload
-    def __call__(self, photos: Source, *, aligned: str | None = None) -> Normalized: ...
+    def __call__(  # type: ignore[overload-overlap]
+        self, photos: Source, *, aligned: str | None = None
+    ) -> Normalized: ...
     @overload
     def __call__(
         self, photos: Iterable[Source], *, aligned: str | None = None
@@ -124,7 +126,7 @@ class Normalizer:
         return self.redraw(self.crops(photo, all_faces=True))
 
     @overload
-    def features(
+    def features(  # type: ignore[overload-overlap]
         self,
         photos: Source,
         recognizer: str | None = ...,

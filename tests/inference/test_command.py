@@ -1,11 +1,14 @@
 import json
 import os
 import shutil
+import signal
 import struct
 import subprocess
 import sys
+import time
 import zipfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -248,7 +251,7 @@ def test_photos_model_and_outputs_on_s3(s3, toy, crops, drawn):
         s3.put_object(Bucket="faces", Key=f"in/{name}", Body=saved(crop))
 
     def normalize(source):  # in a process of its own, since a process keeps its S3 client
-        flags = "--model s3://faces/model --out s3://faces/out --aligned arcface".split()
+        flags = ["--model=s3://faces/model", "--out=s3://faces/out", "--aligned=arcface"]
         arguments = [sys.executable, "-m", "jobs.normalize", source, *flags]
         return subprocess.check_output(arguments, cwd=ROOT, text=True)
 
@@ -267,9 +270,35 @@ def test_ray_data_gives_the_same_files(bundle, london, tmp_path):
     (photos / "empty.jpg").touch()
     arguments = [photos, "--model", bundle, "--out"]
     assert command(*arguments, tmp_path / "here") == 1
-    script = "import sys, jobs.normalize as job\ntry: job.main()\nfinally: print('ray.data' in sys.modules)"
+    script = (
+        "import sys, jobs.normalize as job\n"
+        "try: job.main()\n"
+        "finally: print('ray.data' in sys.modules)"
+    )
     on_ray = [sys.executable, "-c", script, *arguments, tmp_path / "ray", "--ray"]
     done = subprocess.run(on_ray, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[-1]) == (1, "True"), done.stderr
     here, ray = ({k: v[0] for k, v in files(tmp_path / it).items()} for it in ("here", "ray"))
     assert here == ray
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_ends_as_an_unbroken_one(normalize, toy, album, out, stop):
+    photos = album("0.png")
+    for number in range(1, 600):
+        os.link(photos / "0.png", photos / f"{number}.png")
+    flags = ["--model", toy, "--out", out, "--aligned", "arcface"]
+    begun = [out / "results.jsonl", out / "110.png.png"]
+    script = (  # a shell starts its background jobs with Ctrl-C ignored
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from jobs.normalize import main, run; run(main)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, photos, *flags], cwd=ROOT) as job:
+        while job.poll() is None and not all(map(Path.exists, begun)):
+            time.sleep(0.01)
+        job.send_signal(stop)
+    assert 0 < len(outputs(out)) < 600
+    assert normalize(photos) == 0
+    names = {f"{number}.png.png" for number in range(600)}
+    assert set(outputs(out)) == {file.name for file in out.glob("*.png")} == names

@@ -6,7 +6,6 @@ import io
 import os
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -191,7 +190,8 @@ def test_a_taken_port_is_a_mistake_in_the_command(server, bundle, capsys):
 DROP = """([bytes, name]) => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-    document.getElementById("drop").dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+    const event = new DragEvent("drop", {dataTransfer, bubbles: true});
+    document.getElementById("drop").dispatchEvent(event);
 }"""
 
 
