@@ -5,7 +5,6 @@ factor folded into a weight. The torch decoder is the definition, and the tests 
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,19 +14,22 @@ from numpy.typing import NDArray
 from stylefnm_core.config.fields import DecoderConfig
 from stylefnm_core.inference.graphs import UINT8, GraphWriter, as_model, pictures, vectors
 
-Weights = Mapping[str, NDArray[np.float32]]
+Weights = dict[str, NDArray[np.float32]]
 
 SLOPE, GAIN = 0.2, math.sqrt(2)
 FIR = np.outer((1, 3, 3, 1), (1, 3, 3, 1)) / 16  # with the gain of 4 that up-sampling needs
 
 
 def decoder_graph(config: DecoderConfig, weights: Weights) -> onnx.ModelProto:
-    """From `features` (batch x length) to `image` (batch x height x width x RGB, uint8)."""
+    """From `features` (batch x length) to `image` (batch x height x width x RGB, uint8).
+
+    Each weight that it uses is taken out of `weights`.
+    """
     write = GraphWriter("decoder")
     layers = _Layers(write, config, weights)
     length = weights["mapping.0.weight"].shape[1]
     w = layers.mapping("features", length)
-    x = layers.styled("convs.0", write.constant(weights["constant"] / GAIN), w)
+    x = layers.styled("convs.0", write.constant(weights.pop("constant") / GAIN), w)
     image = layers.to_rgb("to_rgb.0", x, w, size=4)
     for level in range(1, len(config.widths)):
         x = layers.styled(f"convs.{2 * level - 1}", x, w, up=True)
@@ -61,7 +63,7 @@ class _Layers:
         return w
 
     def styled(self, name: str, x: str, w: str, *, up: bool = False) -> str:
-        write, weight = self.write, self.weights[f"{name}.weight"]
+        write, weight = self.write, self.weights.pop(f"{name}.weight")
         outputs, inputs = weight.shape[:2]
         style = self._dense(f"{name}.style", w, GAIN)
         energy = np.einsum("oihw,oihw->io", weight, weight) / GAIN**2
@@ -75,23 +77,25 @@ class _Layers:
         else:
             x = write("Conv", x, weight, pads=[1] * 4)
         x = write("Mul", x, write("Reshape", scale, write.sizes(-1, outputs, 1, 1)))
-        noise = self.weights[f"{name}.fixed_noise"] * self.weights[f"{name}.noise_strength"]
+        noise = self.weights.pop(f"{name}.fixed_noise") * self.weights.pop(f"{name}.noise_strength")
         # The runtime adds these two constants once, and the file stays small.
-        x = write("Add", x, write("Add", noise, self.weights[f"{name}.bias"][:, None, None]))
+        x = write("Add", x, write("Add", noise, self.weights.pop(f"{name}.bias")[:, None, None]))
         x = write("LeakyRelu", x, alpha=SLOPE)
-        clamp = self.config.clamp
-        return write("Clip", x, -clamp / GAIN, clamp / GAIN) if clamp else x
+        if clamp := self.config.clamp:
+            x = write("Clip", x, -clamp / GAIN, clamp / GAIN)
+        canvas = self.weights.pop(f"{name}.canvas", None)
+        return x if canvas is None else write("Add", x, canvas.transpose(2, 0, 1) / GAIN)
 
     def to_rgb(self, name: str, x: str, w: str, size: int) -> str:
-        write, weight = self.write, self.weights[f"{name}.weight"]
+        write, weight = self.write, self.weights.pop(f"{name}.weight")
         inputs = weight.shape[1]
         style = self._dense(f"{name}.style", w, GAIN / math.sqrt(inputs))
         modulated = write("Mul", write("Reshape", style, write.sizes(-1, 1, inputs)), weight)
         colours = write("MatMul", modulated, write("Reshape", x, write.sizes(-1, inputs, size**2)))
-        colours = write("Add", colours, self.weights[f"{name}.bias"][:, None])
+        colours = write("Add", colours, self.weights.pop(f"{name}.bias")[:, None])
         return write("Reshape", colours, write.sizes(-1, 3, size, size))
 
     def _dense(self, name: str, x: str, gain: float) -> str:
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        weight, bias = self.weights.pop(f"{name}.weight"), self.weights.pop(f"{name}.bias")
         scaled = weight * (gain / math.sqrt(weight.shape[1]))
         return self.write("Gemm", x, scaled, bias * gain, transB=1)

@@ -70,7 +70,11 @@ class Model:
         return PASSPORT.resized(self.config.decoder.resolution)
 
     def decoder_graph(self) -> onnx.ModelProto:
+        weights = safetensors.numpy.load(self.weights)
         try:
-            return decoder_graph(self.config.decoder, safetensors.numpy.load(self.weights))
+            graph = decoder_graph(self.config.decoder, weights)
         except KeyError as error:
             raise BUNDLE.damaged(self.folder, f"it has no weight {error}") from error
+        if weights:  # leaving one out would silently draw other faces
+            raise BUNDLE.damaged(self.folder, f"its decoder has no place for {min(weights)}")
+        return graph

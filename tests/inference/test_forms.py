@@ -38,8 +38,8 @@ def output(tmp_path_factory, photos, bundle):
 
 
 @pytest.mark.parametrize("name", LOSSLESS)
-def test_the_same_pixels_give_the_same_output(output, clean, stranger, name):
-    assert gap(output(name), clean).mean() < stranger / 50
+def test_the_same_pixels_give_the_same_output(output, clean, name):
+    assert gap(output(name), clean).max() <= 1
 
 
 @pytest.mark.parametrize("name", GREY)

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import PIL.Image
 import pytest
 
 from stylefnm_core import Normalizer
+from stylefnm_core.config import preset
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import load_expert
 from stylefnm_core.faces.reading import BadPhoto
@@ -27,8 +29,8 @@ from tests.inference.models import ROOT, gap, make_bundle
     [
         {},
         {"clamp": None, "mapping_rate": 0.01, "mapping_layers": 8},
-        {"clamp": 1},
-        {"widths": [8] * 6},
+        {"clamp": 1, "canvas": 16},
+        asdict(preset("small").decoder),
     ],
 )
 def test_onnx_runtime_draws_what_torch_draws(tmp_path, recognizer_file, crops, changes):
@@ -160,6 +162,7 @@ def edit_index(change):
         (edit_index(lambda it: it.update(experts=it["experts"] * 2)), "is damaged"),
         (edit_index(lambda it: it["config"].update({"decoder.widths": [16] * 3})), "is damaged"),
         (edit_index(lambda it: it["config"].update({"decoder.mapping_layers": 3})), "is damaged"),
+        (edit_index(lambda it: it["config"].update({"decoder.mapping_layers": 1})), "is damaged"),
         (edit_index(lambda it: it["config"].update({"decoder.novelty": 1})), "newer release"),
         (edit_index(lambda it: it.update(version=2)), "newer release"),
         (edit_index(lambda it: it.update(method="novelty")), "newer release"),
