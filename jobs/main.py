@@ -12,6 +12,7 @@ COMMANDS = {
     "normalize": "redraw photos as passport-style PNGs",
     "export": "write a model as one ONNX file",
     "serve": "serve a model over HTTP, with a page to try it",
+    "evaluate": "score recognizers on a benchmark, raw and through a model",
 }
 
 

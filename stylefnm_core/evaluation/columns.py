@@ -119,7 +119,9 @@ class _Scorer:
     def _compare(self, blend: Blend) -> Floats:
         pairs, (references, probes) = self.protocol.pairs, self._sides(blend)
         blocks = (slice(start, start + ROWS) for start in range(0, len(pairs.same), ROWS))
-        cosines = [np.vecdot(references[pairs.reference[b]], probes[pairs.probe[b]]) for b in blocks]
+        cosines = [
+            np.vecdot(references[pairs.reference[b]], probes[pairs.probe[b]]) for b in blocks
+        ]
         return np.concatenate(cosines, dtype=np.float64)
 
     def _choose(self, by_blend: dict[Blend, Floats]) -> list[Blend]:
@@ -139,8 +141,9 @@ class _Scorer:
         """Folds may share people, as IJB-A's do, so leaving out the fold is not enough."""
         person, pairs = self.protocol.person, self.protocol.pairs
         scored = np.zeros(person.max() + 1, bool)
-        for trials in filter(None, (pairs, self.protocol.searches)):
-            scored[person[trials.probe[trials.fold == fold]]] = True
+        scored[person[pairs.probe[pairs.fold == fold]]] = True
+        if searches := self.protocol.searches:
+            scored[person[searches.probe[searches.fold == fold]]] = True
         return np.asarray(~scored[person[pairs.probe]] & ~scored[person[pairs.reference]])
 
     def _search(self, blends: list[Blend], scales: dict[Blend, "_Scale"]) -> Ranking | None:
@@ -160,6 +163,7 @@ class _Scorer:
                     found.mate_score[:] = scale(found.mate_score)
                     found.rival_score[:] = scale(found.rival_score)
                     ranking[own] = found
+            del references, probes  # before the next blend's are made
         return ranking
 
 

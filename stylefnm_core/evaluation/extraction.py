@@ -12,6 +12,7 @@ from stylefnm_core.data.manifest import OK, decode_crop
 from stylefnm_core.evaluation.cache import Cache, Values
 from stylefnm_core.evaluation.face_sets import FaceSet, Reader, storage_order
 from stylefnm_core.evaluation.metrics import Flags, Floats, Ints
+from stylefnm_core.evaluation.networks import Model
 from stylefnm_core.experts import Expert
 from stylefnm_core.faces import measures
 from stylefnm_core.faces.detection import Detector
@@ -66,12 +67,13 @@ def see_photos(
         [keys[number] for number in order],
         [faces[number] for number in order],
         _PhotoWork(data.reader, tables),
+        retry_failed=True,  # a photo that could not be read today may be tomorrow
     )
     return _seen(values, PHOTO_TABLE, tables, np.array(order), len(faces)), keys
 
 
 def see_outputs(
-    drawer: "Drawer",
+    model: Model,
     photos: Seen,
     keys: Sequence[bytes],
     faces: Ints,
@@ -79,29 +81,16 @@ def see_outputs(
     cache: Cache,
 ) -> Seen:
     faces = faces[photos.readable[faces]]
-    measured = f"outputs/{drawer.key}/{'detected' if drawer.detector else 'measured'}"
-    tables = {f"outputs/{drawer.key}/{judge.key}": judge for judge in judges}
+    measured = f"outputs/{model.key}/{'detected' if model.detector else 'measured'}"
+    tables = {f"outputs/{model.key}/{judge.key}": judge for judge in judges}
     values = cache.fill(
         "Judging outputs",
         {measured: len(MEASURES)} | {name: judge.size for name, judge in tables.items()},
         [keys[number] for number in faces],
-        [*photos.joined(drawer.experts, faces)],
-        _OutputWork(drawer.decoder, drawer.detector, measured, tables),
+        [*photos.joined(model.experts, faces)],
+        _OutputWork(model.decoder, model.detector, measured, tables),
     )
     return _seen(values, measured, tables, faces, len(keys))
-
-
-@dataclass(frozen=True)
-class Drawer:
-    """The model under test."""
-
-    key: str
-    decoder: Decoder
-    experts: Sequence[Expert]
-    detector: Detector | None  # it looks for a face in each output
-
-    def draw(self, photos: Seen, faces: Ints) -> NDArray[np.uint8]:
-        return redraw(self.decoder, photos.joined(self.experts, faces))
 
 
 @dataclass(frozen=True)
@@ -125,7 +114,7 @@ class _PhotoWork:
             values[PHOTO_TABLE] = measured
         for name, network in self.networks.items():
             if name in tables:
-                values[name] = np.zeros((len(rows), network.size), np.float32)
+                values[name] = np.full((len(rows), network.size), np.nan, np.float32)
                 aligned = [align(*crop, network.template) for crop in crops.values()]
                 values[name][[*crops]] = network.embed(np.array(aligned, np.uint8))
         return values
@@ -173,11 +162,13 @@ def _measure(passport: Image, landmarks: Points | None) -> list[float]:
 def _seen(
     values: Values, measured: str, networks: dict[str, Expert], faces: Ints, count: int
 ) -> Seen:
-    def spread(table: str, blank: float) -> NDArray[np.float32]:
+    def spread(table: str) -> NDArray[np.float32]:
         rows = values.pop(table)
-        everybody = np.full((count, rows.shape[1]), blank, np.float32)
+        everybody = np.full((count, rows.shape[1]), np.nan, np.float32)
         everybody[faces] = rows
         return everybody
 
-    features = {network.key: spread(name, 0) for name, network in networks.items()}
-    return Seen(dict(zip(MEASURES, spread(measured, np.nan).T, strict=True)), features)
+    features = {
+        network.key: np.nan_to_num(spread(name), copy=False) for name, network in networks.items()
+    }
+    return Seen(dict(zip(MEASURES, spread(measured).T, strict=True)), features)

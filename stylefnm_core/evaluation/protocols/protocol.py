@@ -53,7 +53,9 @@ class Templates:
 
     def pool(self, features: Floats) -> Floats:
         """A video counts as much as one still: faces are summed by medium, then media are."""
-        if np.array_equal(self.first, self.faces) and np.array_equal(self.faces, self.owners):
+        if len(self.starts) == len(self.faces) and np.array_equal(
+            self.faces, np.arange(len(features))
+        ):
             return features
         media = _unit(np.add.reduceat(features[self.faces], self.media))
         return _unit(np.add.reduceat(media, self.starts))
@@ -104,7 +106,9 @@ class Protocol:
     @cached_property
     def probes(self) -> Ints:
         """The templates that are ever a probe."""
-        return np.union1d(self.pairs.probe, self.searches.probe if self.searches else self.pairs.probe)
+        return np.union1d(
+            self.pairs.probe, self.searches.probe if self.searches else self.pairs.probe
+        )
 
     @cached_property
     def mated(self) -> Flags:
@@ -123,7 +127,9 @@ class Protocol:
     @property
     def count(self) -> int:
         """The pairs or probes that its headline figure is of."""
-        return len((self.searches if self.searches and self.pairs_are_sampled else self.pairs).probe)
+        return len(
+            (self.searches if self.searches and self.pairs_are_sampled else self.pairs).probe
+        )
 
 
 def person_name(face: Entry) -> str:
@@ -148,7 +154,10 @@ def verification(
     """Of pairs of single faces. One fold alone has no others to learn from, so it is dealt out."""
     people = number_people(faces) if people is None else people
     if len(folds) < 2:
-        pairs, folds = Pairs(pairs.reference, pairs.probe, pairs.same, dealt(people[pairs.probe])), ()
+        pairs, folds = (
+            Pairs(pairs.reference, pairs.probe, pairs.same, dealt(people[pairs.probe])),
+            (),
+        )
     return Protocol(faces, people, Templates.single(len(faces)), pairs, folds=tuple(folds))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from stylefnm_core.data.layouts import table
 from stylefnm_core.data.layouts.listing import Entry, Listing, PrepareOptions
 from stylefnm_core.data.photo_files import Files
-from stylefnm_core.data.tables import Row, read_table
+from stylefnm_core.data.tables import Row, label, read_table
 from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.face_sets import Downloaded, FaceSet
 from stylefnm_core.evaluation.metrics import Ints
@@ -54,17 +54,17 @@ def own_pairs(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
     for row in rows:
         if empty := [c for c in ("path_a", "path_b", *["fold"] * has_folds) if c not in row.cells]:
             raise row.error(f"{empty[0]} is empty. Fill it in, or delete the row.")
-    labels = [row.cells.get("fold", "").lower() for row in rows]
+    labels = [label(row.cells.get("fold", "")) for row in rows]
     folds = settings.chosen_folds([*dict.fromkeys(labels)] if has_folds else [])
-    fold_numbers = {label: number for number, label in enumerate(folds or [""])}
+    fold_numbers = {fold: number for number, fold in enumerate(folds or [""])}
 
     faces: dict[str, tuple[int, Entry]] = {}  # a photo that has other labels is another face
     listed = []
-    for row, label in zip(rows, labels, strict=True):
-        if label in fold_numbers:
+    for row, fold in zip(rows, labels, strict=True):
+        if fold in fold_numbers:
             sides = [_side(row, side) for side in SIDES]
             first, second = (faces.setdefault(repr(face), (len(faces), face))[0] for face in sides)
-            listed.append((first, second, _is_same(row, *sides), fold_numbers[label]))
+            listed.append((first, second, _is_same(row, *sides), fold_numbers[fold]))
     entries, pairs = [face for _, face in faces.values()], Pairs.of(listed)
     if pairs.same.all() or not pairs.same.any():
         kind = "two different people" if pairs.same.all() else "the same person"
@@ -100,17 +100,32 @@ def own_gallery(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
     return Downloaded(name, Listing(gallery + probes, files), OPTIONS), protocol
 
 
-def _read(address: str, required: list[str], aliases: dict[str, str]) -> tuple[Files, str, list[Row]]:
+def _read(
+    address: str, required: list[str], aliases: dict[str, str]
+) -> tuple[Files, str, list[Row]]:
     files, name = table.find_table(address)
     rows = read_table(files.read(name), f"{files}/{name}", required, aliases)
     if not rows:
         raise UserError(f"{files}/{name} lists no photos. Add rows under its header.")
+    _check_spellings(rows)
     return files, f"{files}/{name}", rows
+
+
+def _check_spellings(rows: list[Row]) -> None:
+    """'ann' beside 'Ann', or '7.0' beside '7', would silently be scored as a stranger."""
+    spellings: dict[str, str] = {}
+    for row in rows:
+        for name in filter(None, map(row.cells.get, ("subject", "subject_a", "subject_b"))):
+            if (earlier := spellings.setdefault(label(name), name)) != name:
+                raise row.error(
+                    f"the subjects '{name}' and '{earlier}' differ only in spelling. Spell one "
+                    "person one way, and give two people different names."
+                )
 
 
 def _side(row: Row, side: str) -> Entry:
     """A column ending in _a or _b is of that photo. Any other is of the probe, b."""
-    cells = {}
+    cells: dict[str, str] = {}
     for column, cell in row.cells.items():
         if marked := re.fullmatch(r"(.+)_([ab])", column):
             cells |= {marked[1]: cell} if marked[2] == side else {}
@@ -145,7 +160,9 @@ def _linked_people(faces: list[Entry], pairs: Pairs) -> Ints:
             person = leaders[person]
         return person
 
-    for pair in zip(people[pairs.reference[pairs.same]], people[pairs.probe[pairs.same]], strict=True):
+    for pair in zip(
+        people[pairs.reference[pairs.same]], people[pairs.probe[pairs.same]], strict=True
+    ):
         first, second = sorted(map(leader, pair))
         leaders[second] = first
     return np.unique([*map(leader, people)], return_inverse=True)[1]
