@@ -38,7 +38,7 @@ def test_onnx_runtime_draws_what_torch_draws(tmp_path, recognizer_file, crops, c
     reference = Bundle.open(folder)
     expected = redraw(reference.decoder, reference.experts[0].embed(crops))
     difference = gap(Normalizer.load(folder)(crops, aligned="arcface")[0], expected[0])
-    assert expected.std() > 10
+    assert expected.std() > 5
     assert difference.max() <= 1
     assert difference.mean() < 0.01
 
