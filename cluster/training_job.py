@@ -20,6 +20,7 @@ from stylefnm_core.data.batches import Feed, Loader
 from stylefnm_core.data.features import cache_features, cache_folder
 from stylefnm_core.evaluation.demo_result import demo_result
 from stylefnm_core.evaluation.held_out import Validator
+from stylefnm_core.evaluation.samples import sample_grid
 from stylefnm_core.mapping import Mapper, in_process
 from stylefnm_core.training.checkpoints import final_bundle
 from stylefnm_core.training.demo_inputs import demo_names, with_demo_inputs
@@ -64,7 +65,8 @@ def training_job(config: Config, out: str, home: str, progress: Callable[..., No
         if plan is None:
             plan = Plan.of(with_demo_inputs(config, f"{run.path}/demo", mapper, progress), run)
         feed = build_feed(plan, mapper, progress)
-        validate = Validator([s.manifest for s in plan.sources["wild"]], plan.experts, plan.judge)
+        wild = [source.manifest for source in plan.sources["wild"]]
+        validate = Validator(wild, plan.experts, plan.judge) if config.encodes else sample_grid
 
         def report(news: Report) -> None:
             outcome.scalars |= news.scalars

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from stylefnm_core.config.methods import INPUTS, Method
 from stylefnm_core.errors import UserError
 
 Region = Literal["image", "face", "eyes", "nose", "mouth", "left_ear", "right_ear"]
@@ -76,8 +77,10 @@ class AdamConfig:
 
 @dataclass(frozen=True)
 class Config:
+    method: Method = setting("stylefnm", "stylegan2 is an unconditional generator of faces")
     wild: tuple[str, ...] = setting((), "prepared sets of input faces, as DIR or DIR:WEIGHT")
     normal: tuple[str, ...] = setting((), "prepared sets of passport-style faces, likewise")
+    max_yaw: float | None = setting(None, "leave out faces labelled as turned further, in degrees")
     experts: tuple[str, ...] = setting(("vggface2",), "recognizers that encode the input")
     judge: str | None = setting(None, "a recognizer in no loss, for validation", free=True)
     init: str | None = setting(None, "a bundle or checkpoint whose weights start this run")
@@ -115,11 +118,26 @@ class Config:
         """How many equal pieces a batch is cut into, over all workers."""
         return self.workers * self.batch.accumulate
 
+    @property
+    def inputs(self) -> dict[str, tuple[str, ...]]:
+        return INPUTS[self.method]
+
+    @property
+    def encodes(self) -> bool:
+        """Whether the decoder draws from experts' features of a photo, rather than from noise."""
+        return any("features" in forms for forms in self.inputs.values())
+
     def check(self) -> None:
         """Refuse values that are each allowed, but not together."""
+        needed = [*self.inputs, *(["experts"] if self.encodes else [])]
         for name in ("wild", "normal", "experts"):
-            if not getattr(self, name):
+            if name in needed and not getattr(self, name):
                 raise UserError(f"'{name}' is empty. Give --{name}; see `stylefnm train --help`.")
+            if name not in needed and getattr(self, name):
+                raise UserError(
+                    f"The method {self.method} takes no '{name}'. Leave it out, and start from "
+                    "that method's preset."
+                )
         if not 4 <= len(self.decoder.widths) <= 9:
             raise UserError("'decoder.widths' needs 4 to 9 values, for 32 to 1024 px.")
         regions = self.critics.regions
@@ -129,10 +147,11 @@ class Config:
             raise UserError("--backend torch is one process. Drop --workers, or use --backend ray.")
 
     def check_batch(self) -> None:
-        wild, normal = self.batch.wild, self.batch.normal
-        if wild % self.parts or normal % self.parts:
+        sizes = [(role, getattr(self.batch, role)) for role in self.inputs]
+        if any(size % self.parts for _, size in sizes):
+            faces = " and ".join(f"{size} {role}" for role, size in sizes)
+            flags = " ".join(f"--batch.{role} {size + -size % self.parts}" for role, size in sizes)
             raise UserError(
-                f"A batch of {wild} wild and {normal} normal faces does not divide among "
-                f"{self.workers} workers x {self.batch.accumulate} micro-batches. Try --batch.wild "
-                f"{wild + -wild % self.parts} --batch.normal {normal + -normal % self.parts}."
+                f"A batch of {faces} faces does not divide among {self.workers} workers x "
+                f"{self.batch.accumulate} micro-batches. Try {flags}."
             )

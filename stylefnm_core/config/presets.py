@@ -74,7 +74,34 @@ def demo() -> Config:
     )
 
 
-PRESETS: dict[str, Callable[[], Config]] = {"paper": paper, "small": small, "demo": demo}
+def generator() -> Config:
+    """An unconditional 64 px StyleGAN2 of the near-frontal --wild faces, for `passport latent`."""
+    return Config(
+        method="stylegan2",
+        experts=(),
+        max_yaw=20,
+        steps=5000,
+        average=150,
+        batch=BatchConfig(wild=8),
+        decoder=DecoderConfig(
+            widths=(64, 64, 48, 24, 12),
+            latent=64,
+            mapping_layers=2,
+            mapping_rate=0.1,
+            spread=0.5,
+            clamp=None,
+        ),
+        critics=CriticConfig(regions=("image", "eyes", "mouth"), widths=(16, 32, 64, 64)),
+        loss=LossConfig(form="logistic", critics="mean", penalty=0.5, path_length=0),
+        adam=AdamConfig(rate=0.005),
+        validate_every=500,
+        checkpoint_every=500,
+    )
+
+
+PRESETS: dict[str, Callable[[], Config]] = {
+    make.__name__: make for make in (paper, small, demo, generator)
+}
 
 
 def preset(name: str) -> Config:

@@ -13,7 +13,7 @@ from stylefnm_core.data.sampling import WINDOW, Draw, Stream
 from stylefnm_core.data.sources import Source
 from stylefnm_core.faces.templates import PASSPORT
 
-Share = dict[str, NDArray]  # wild_features, normal_features and normal_images of one worker
+Share = dict[str, NDArray]  # one worker's faces by role and form, such as normal_images
 
 
 @dataclass(frozen=True)
@@ -50,26 +50,26 @@ class Loader:
         ]
         return np.concatenate(each, axis=2)
 
-    def _faces(self, number: int, shard: int) -> list[dict]:
-        source = self.feed.sources["normal"][number]
+    def _faces(self, role: str, number: int, shard: int) -> list[dict]:
+        source = self.feed.sources[role][number]
         table = source.manifest.read(source.manifest.shards[shard], ["crop", "landmarks"])
         return list(table.take(source.rows[shard]).to_pylist())
 
     def __call__(self, step: int) -> Share:
-        """This worker's slice of the step's batch. Wild faces are needed only as features."""
-        config, draws = self.feed.config, {}
+        """This worker's slice of the step's batch, in only the forms that the method reads."""
+        config, share = self.feed.config, {}
+        loaders = {"features": self._feature, "images": self._image}
         for role, stream in self.streams.items():
             size = getattr(config.batch, role) // config.workers
             first = (step * config.workers + self.rank) * size
-            draws[role] = [stream[position] for position in range(first, first + size)]
-        share = {
-            f"{role}_features": np.stack(
-                [self.features(role, d.source, d.shard)[d.item, d.mirrored] for d in listed]
-            )
-            for role, listed in draws.items()
-        }
-        return share | {"normal_images": np.stack([*map(self._image, draws["normal"])])}
+            draws = [stream[position] for position in range(first, first + size)]
+            for form in config.inputs[role]:
+                share[f"{role}_{form}"] = np.stack([loaders[form](role, draw) for draw in draws])
+        return share
 
-    def _image(self, draw: Draw) -> NDArray:
-        image = row_crop(self.faces(draw.source, draw.shard)[draw.item], self.template)
+    def _feature(self, role: str, draw: Draw) -> NDArray:
+        return np.asarray(self.features(role, draw.source, draw.shard)[draw.item, draw.mirrored])
+
+    def _image(self, role: str, draw: Draw) -> NDArray:
+        image = row_crop(self.faces(role, draw.source, draw.shard)[draw.item], self.template)
         return image[:, ::-1] if draw.mirrored else image

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from stylefnm_core.data.manifest import OK, Manifest
 from stylefnm_core.errors import UserError
+from stylefnm_core.people import person_hash
 
 LABELS = ["source", "subject", "role", "split", "yaw", "status"]
 READERS = 16
@@ -58,7 +59,14 @@ def fetch(manifest: Manifest, labels: Sequence[dict[str, Any]]) -> list[dict[str
     ]
 
 
-def training_sources(specs: dict[str, Sequence[str]]) -> tuple[dict[str, list[Source]], set[str]]:
+def made_from(manifest: Manifest) -> list[str]:
+    """Hashes of the real people behind a set of synthetic faces."""
+    return list(manifest.origin.get("people", ()))
+
+
+def training_sources(
+    specs: dict[str, Sequence[str]], max_yaw: float | None = None
+) -> tuple[dict[str, list[Source]], set[str]]:
     """The sources of each role, and the people in them.
 
     Somebody who is held out in any of the sets is trained on in none.
@@ -68,6 +76,13 @@ def training_sources(specs: dict[str, Sequence[str]]) -> tuple[dict[str, list[So
     labels = {folder: read_labels(manifest) for folder, manifest in manifests.items()}
     everybody = pa.concat_tables(labels.values())
     held_out = everybody.filter(pc.field("split") != "train")["subject"].unique().drop_null()
+    hashes = {person_hash(name): name for name in held_out.to_pylist()}
+    for manifest in manifests.values():
+        if leaked := sorted(hashes[each] for each in made_from(manifest) if each in hashes):
+            raise UserError(
+                f"The faces in {manifest.folder} were made from {leaked[0]}, who is held out in "
+                "another of this run's sets. Make them again from a set with the same splits."
+            )
     sources: dict[str, list[Source]] = {role: [] for role in specs}
     people: set[str] = set()
     for role, listed in opened.items():
@@ -80,6 +95,13 @@ def training_sources(specs: dict[str, Sequence[str]]) -> tuple[dict[str, list[So
             ).sort_by([("shard", "ascending"), ("row", "ascending")])
             if not len(chosen):
                 raise UserError(_nothing_to_train_on(manifest.folder, role, len(of_role)))
+            if max_yaw is not None:
+                chosen = chosen.filter(pc.less_equal(pc.abs(chosen["yaw"].fill_null(0)), max_yaw))
+                if not len(chosen):
+                    raise UserError(
+                        f"{manifest.folder} has no {role} face within {max_yaw:g}° of frontal. "
+                        "Raise --max-yaw."
+                    )
             ends = np.searchsorted(chosen["shard"].to_numpy(), range(1, len(manifest.shards)))
             rows = tuple(np.split(chosen["row"].to_numpy(), ends))
             sources[role].append(Source(manifest, weight, rows))

@@ -1,6 +1,5 @@
 """A trained model as it is stored: all that inference needs, and what it was trained on."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -8,15 +7,13 @@ from typing import Any
 import torch
 
 from stylefnm_core.config import Config, flatten, override
+from stylefnm_core.errors import UserError
 from stylefnm_core.experts import Expert, open_expert
 from stylefnm_core.faces.templates import PASSPORT, Template
 from stylefnm_core.formats import BUNDLE
 from stylefnm_core.models.decoder import Decoder
 from stylefnm_core.models.weights import load_weights, save_weights
-
-
-def person_hash(subject: str) -> str:
-    return hashlib.sha256(subject.encode()).hexdigest()[:16]
+from stylefnm_core.people import person_hash
 
 
 @dataclass(frozen=True)
@@ -30,18 +27,25 @@ class Lineage:
     def from_json(cls, fields: dict[str, Any]) -> "Lineage":
         return cls(tuple(fields["people"]), tuple(fields["experts"]))
 
-    def extended(self, subjects: Iterable[str], experts: Iterable[Expert]) -> "Lineage":
+    def extended(
+        self, subjects: Iterable[str], experts: Iterable[Expert], hashed: Iterable[str] = ()
+    ) -> "Lineage":
         return Lineage(
-            tuple(sorted({*self.people, *map(person_hash, subjects)})),
+            tuple(sorted({*self.people, *map(person_hash, subjects), *hashed})),
             tuple(sorted({*self.experts, *(expert.sha256 for expert in experts)})),
         )
+
+
+def new_decoder(config: Config, experts: Iterable[Expert]) -> Decoder:
+    inputs = sum(expert.size for expert in experts) if config.encodes else config.decoder.latent
+    return Decoder(config.decoder, inputs)
 
 
 def restored_decoder(
     config: Config, experts: Iterable[Expert], weights: dict[str, torch.Tensor]
 ) -> Decoder:
     with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-        decoder = Decoder(config.decoder, sum(expert.size for expert in experts))
+        decoder = new_decoder(config, experts)
     decoder.load_state_dict(weights)
     return decoder.requires_grad_(False)
 
@@ -60,9 +64,9 @@ class Bundle:
 
     def save(self, folder: str) -> None:
         index = {
-            "method": "stylefnm",
+            "method": self.config.method,
             "config": flatten(self.config),
-            "inputs": ["crop", "landmarks"],
+            "inputs": ["crop", "landmarks"] if self.config.encodes else ["latent"],
             "outputs": ["image"],
             "template": asdict(self.template),
             "experts": [expert.save(folder) for expert in self.experts],
@@ -71,9 +75,16 @@ class Bundle:
         save_weights(BUNDLE, folder, self.decoder.state_dict(), index)
 
     @classmethod
-    def open(cls, folder: str) -> "Bundle":
+    def open(cls, folder: str, *, generator: bool = False) -> "Bundle":
+        """A model that redraws photos, or else a `generator` that draws from noise."""
         weights, index = load_weights(BUNDLE, folder)
         config = override(Config(), index["config"])
+        if config.encodes == generator:
+            kinds = ["a model that redraws photos", "an unconditional generator"]
+            raise UserError(
+                f"{folder} is {kinds[not generator]}, and this needs {kinds[generator]}. "
+                f"Train one with `stylefnm train {'generator' if generator else 'small'}`."
+            )
         experts = tuple(open_expert(record, folder) for record in index["experts"])
         decoder = restored_decoder(config, experts, weights)
         return cls(config, decoder, experts, Lineage.from_json(index["lineage"]))

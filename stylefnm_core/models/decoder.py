@@ -70,7 +70,7 @@ class ToRGB(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, config: DecoderConfig, features: int) -> None:
         super().__init__()
-        self.resolution = config.resolution
+        self.resolution, self.inputs = config.resolution, features
         self.mapping = nn.ModuleList(
             Dense(config.latent if depth else features, config.latent, rate=config.mapping_rate)
             for depth in range(config.mapping_layers)

@@ -25,19 +25,19 @@ def symmetry(wild: Tensor, normal: Tensor) -> Tensor:
     return (F.l1_loss(wild, wild.flip(3)) + F.l1_loss(normal, normal.flip(3))) / 2
 
 
-def _cost(scores: Tensor, form: Form) -> Tensor:
+def cost(scores: Tensor, form: Form) -> Tensor:
     """What it costs that these scores are not lower."""
     return (scores if form == "wasserstein" else F.softplus(scores)).mean()
 
 
 def critic(wild: Tensor, normal: Tensor, real: Tensor, form: Form) -> Tensor:
     """Eq. 4, per critic. Without the halves, shifting all scores would lower it without bound."""
-    return (_cost(wild, form) + _cost(normal, form)) / 2 + _cost(-real, form)
+    return (cost(wild, form) + cost(normal, form)) / 2 + cost(-real, form)
 
 
 def adversarial(wild: Tensor, normal: Tensor, form: Form, *, summed: bool) -> Tensor:
     """The generator's side of Eq. 4: the sum of its terms, as printed, or their mean."""
-    both = _cost(-wild, form) + _cost(-normal, form)
+    both = cost(-wild, form) + cost(-normal, form)
     return both * wild.shape[1] if summed else both / 2
 
 

@@ -34,12 +34,10 @@ class Part:
         self, purpose: str, role: str, *shape: int, draw: Callable[..., Tensor] = torch.randn
     ) -> Tensor:
         """Random values for each face of a role, the same however the batch is divided."""
-        features = self[f"{role}_features"]
+        faces = next(value for name, value in self.tensors.items() if name.startswith(role))
         key = hashlib.sha256(f"{self.seed}/{self.step}/{purpose}/{role}".encode()).digest()
-        generator = torch.Generator(features.device).manual_seed(int.from_bytes(key[:8]))
-        whole = draw(
-            (self.count, len(features), *shape), generator=generator, device=features.device
-        )
+        generator = torch.Generator(faces.device).manual_seed(int.from_bytes(key[:8]))
+        whole = draw((self.count, len(faces), *shape), generator=generator, device=faces.device)
         return whole[self.index]
 
 

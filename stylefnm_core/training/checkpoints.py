@@ -14,7 +14,7 @@ from stylefnm_core.training.plan import Plan
 def save_checkpoint(plan: Plan, state: dict[str, Tensor]) -> str:
     folder = plan.run.checkpoint(int(state["clock"]))
     index = {
-        "method": "stylefnm",
+        "method": plan.config.method,
         "config": flatten(plan.config),
         "experts": [expert.save(folder) for expert in plan.experts],
         "lineage": asdict(plan.lineage),

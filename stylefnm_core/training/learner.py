@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -10,10 +11,11 @@ from torch import Tensor
 
 from stylefnm_core.config import Config
 from stylefnm_core.experts import Expert
+from stylefnm_core.models.decoder import Decoder
 from stylefnm_core.models.pixels import from_pixels
 from stylefnm_core.models.weights import prefixed, under
-from stylefnm_core.recipes.recipe import Part, Recipe, Terms
-from stylefnm_core.recipes.stylefnm import StyleFNM
+from stylefnm_core.recipes.methods import RECIPES
+from stylefnm_core.recipes.recipe import Part, Terms
 from stylefnm_core.training.engine import Engine
 from stylefnm_core.training.hardware import compute_dtype
 
@@ -36,9 +38,9 @@ class Learner:
         self.dtype = compute_dtype(config, device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
-            recipe = StyleFNM(config, experts, device)
-        self.recipe: Recipe = recipe
-        self.average = copy.deepcopy(recipe.decoder).requires_grad_(False)
+            self.recipe = RECIPES[config.method](config, experts, device)
+        decoder = cast(Decoder, self.recipe.players["decoder"].network)
+        self.average = copy.deepcopy(decoder).requires_grad_(False)
         for name, network in self._networks().items():
             if weights := under(f"weights/{name}/", state):
                 network.load_state_dict(weights)

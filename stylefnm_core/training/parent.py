@@ -35,7 +35,7 @@ class Parent:
         remedy = "Name no preset, and the run takes its settings from --init."
         ours, theirs = flatten(config), flatten(self.config)
         for name, value in ours.items():
-            if name.startswith("decoder.") and value != theirs[name]:
+            if name.startswith(("method", "decoder.")) and value != theirs[name]:
                 raise UserError(f"{self.folder} has {name} {theirs[name]}, not {value}. {remedy}")
         if [expert.key for expert in experts] != [expert.key for expert in self.experts]:
             names = ", ".join(expert.name for expert in self.experts)

@@ -8,8 +8,7 @@ from torch import Tensor
 from stylefnm_core.config import Config
 from stylefnm_core.config.overrides import fixed
 from stylefnm_core.config.presets import DEMO_EXPERT, DEMO_HEADS, DEMO_JUDGE
-from stylefnm_core.data.manifest import ROLES
-from stylefnm_core.data.sources import Source, open_weighted, training_sources
+from stylefnm_core.data.sources import Source, made_from, open_weighted, training_sources
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import Expert, load_expert
 from stylefnm_core.formats import model_format
@@ -32,7 +31,7 @@ def identify(config: Config) -> dict[str, Any]:
 
     if config.judge:
         network(config.judge)  # not part of the identity, but a mistake in it is due now
-    identity = fixed(config) | {role: [*map(data, getattr(config, role))] for role in ROLES}
+    identity = fixed(config) | {role: [*map(data, getattr(config, role))] for role in config.inputs}
     if config.init:  # whose experts these must be
         digest = model_format(config.init).read(config.init)["sha256"]
         return identity | {"init": f"the weights {digest[:12]}", "experts": "those of --init"}
@@ -51,14 +50,16 @@ class Plan:
 
     @classmethod
     def of(cls, config: Config, run: RunFolder) -> "Plan":
-        sources, people = training_sources({role: getattr(config, role) for role in ROLES})
+        specs = {role: getattr(config, role) for role in config.inputs}
+        sources, people = training_sources(specs, config.max_yaw)
         parent = Parent.open(config.init) if config.init else None
         if parent and parent.config.experts == config.experts:
             experts = parent.experts  # it carries them, wherever their files have gone
         else:
             experts = tuple(map(load_expert, config.experts))
         start = parent.start(config, experts) if parent else {}
-        lineage = (parent.lineage if parent else Lineage()).extended(people, experts)
+        behind = [p for listed in sources.values() for s in listed for p in made_from(s.manifest)]
+        lineage = (parent.lineage if parent else Lineage()).extended(people, experts, behind)
         judge = load_expert(config.judge) if config.judge else None
         if judge and judge.sha256 in lineage.experts:
             raise UserError(

@@ -1,0 +1,17 @@
+"""The recipe of each value of the config's `method`."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from stylefnm_core.config import Config
+from stylefnm_core.config.methods import Method
+from stylefnm_core.experts import Expert
+from stylefnm_core.recipes.recipe import Recipe
+from stylefnm_core.recipes.stylefnm import StyleFNM
+from stylefnm_core.recipes.stylegan2 import StyleGAN2
+
+RECIPES: dict[Method, Callable[[Config, Sequence[Expert], torch.device], Recipe]] = {
+    "stylefnm": StyleFNM,
+    "stylegan2": StyleGAN2,
+}
