@@ -39,7 +39,7 @@ class Expert(nn.Module):
         self.register_buffer("gain", 127.5 / std, persistent=False)
         self.register_buffer("offset", (127.5 - mean) / std, persistent=False)
         model = onnx_file.runnable(weights, name)
-        self._file_batch, self._channels_last = _input_layout(model, self.template, name)
+        self._file_batch, self._channels_last = onnx_file.input_layout(model, self.template, name)
         self._input_type = model.graph.input[0].type.tensor_type.elem_type
         self._torch_batch = 0  # any, unless the import shows otherwise
         self.size = self._import(model)
@@ -79,7 +79,7 @@ class Expert(nn.Module):
         known = assets.name_of(self.sha256)
         on_hub = known if known and assets.ASSETS[known].hub_repository else None
         if not on_hub:
-            storage.write(stored_copy(folder, self.sha256), self._weights)
+            storage.write(onnx_file.stored_copy(folder, self.sha256), self._weights)
         return {
             "name": self.name,
             "sha256": self.sha256,
@@ -150,10 +150,6 @@ class Expert(nn.Module):
             return False
 
 
-def stored_copy(folder: str, sha256: str) -> str:
-    return storage.join(folder, f"expert-{bytes.fromhex(sha256)[:8].hex()}.onnx")
-
-
 def _in_batches(run: Callable[[Tensor], Tensor], x: Tensor, size: int) -> Tensor:
     """The rows of features of `x`, from a network that takes exactly `size` images (0: any)."""
     count = len(x)
@@ -169,30 +165,3 @@ def _rows(output: Tensor, count: int) -> Tensor:
             f"its output for {count} images is {tuple(output.shape)}, not a vector each"
         )
     return rows.float()
-
-
-def check_signature(model: onnx.ModelProto, name: str) -> None:
-    """Refuse a network that does not take one image and give one result."""
-    inputs, outputs = len(model.graph.input), len(model.graph.output)
-    if (inputs, outputs) != (1, 1):
-        raise UserError(
-            f"{name} is not a face recognizer: it has {inputs} input(s) and {outputs} output(s), "
-            "where a recognizer has one image in and one feature vector out. Give a recognizer's "
-            "file, or cut this one down to its features with onnx.utils.extract_model."
-        )
-
-
-def _input_layout(model: onnx.ModelProto, template: Template, name: str) -> tuple[int, bool]:
-    """The batch size that the file fixes (0: any), and whether its colour axis comes last."""
-    check_signature(model, name)
-    sizes = [max(0, axis.dim_value) for axis in model.graph.input[0].type.tensor_type.shape.dim]
-    sizes = sizes or [0] * 4
-    height, width = template.height, template.width
-    for channels_last, wanted in ((False, (3, height, width)), (True, (height, width, 3))):
-        if len(sizes) == 4 and all(a in (0, b) for a, b in zip(sizes[1:], wanted, strict=True)):
-            return sizes[0], channels_last
-    raise UserError(
-        f"{name} takes inputs of {' x '.join(str(size or 'N') for size in sizes)}, but its "
-        f"preprocessing makes colour crops {width} wide and {height} high. State the preprocessing "
-        "that it was trained with."
-    )

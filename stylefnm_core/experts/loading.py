@@ -3,36 +3,59 @@
 import hashlib
 import posixpath
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stylefnm_core import assets, storage
 from stylefnm_core.errors import UserError, unknown
 from stylefnm_core.experts import onnx_file, vggface2, weight_file
-from stylefnm_core.experts.expert import Expert, check_signature, stored_copy
 from stylefnm_core.experts.preprocessing import NAMED, Preprocessing, stamped
+
+if TYPE_CHECKING:
+    from stylefnm_core.experts.expert import Expert
 
 KNOWN = sorted(NAMED.keys() & assets.ASSETS.keys())
 LARGEST_FILE = 2**31 - 1  # what one ONNX file can hold
 
 
-def load_expert(spec: str) -> Expert:
+class ExpertFile(NamedTuple):
+    """An expert before torch is imported for it, which inference on a CPU never does."""
+
+    name: str
+    weights: bytes  # a self-contained ONNX file
+    preprocessing: Preprocessing
+
+    def in_torch(self) -> "Expert":
+        from stylefnm_core.experts.expert import Expert
+
+        return Expert(*self)
+
+
+def load_expert(spec: str) -> "Expert":
+    return find_expert(spec).in_torch()
+
+
+def open_expert(record: dict[str, Any], folder: str) -> "Expert":
+    return stored_expert(record, folder).in_torch()
+
+
+def find_expert(spec: str) -> ExpertFile:
     """`spec` is a known name, a file's address, or `PREPROCESSING=ADDRESS`."""
     if spec.lower() in KNOWN:
         name = spec.lower()
-        return Expert(name, _read(str(assets.locate(name)))[0], NAMED[name])
+        return ExpertFile(name, _read(str(assets.locate(name)))[0], NAMED[name])
     address, preprocessing = _split(spec)
     weights, is_vggface2 = _read(address)
     if preprocessing is None:
         preprocessing = NAMED["vggface2"] if is_vggface2 else _stated(weights, address)
-    return Expert(posixpath.basename(address), weights, preprocessing)
+    return ExpertFile(posixpath.basename(address), weights, preprocessing)
 
 
-def open_expert(record: dict[str, Any], folder: str) -> Expert:
+def stored_expert(record: dict[str, Any], folder: str) -> ExpertFile:
     """The expert that `Expert.save(folder)` described with `record`."""
     try:
         name, sha256, on_hub = record["name"], record["sha256"], record["on_hub_as"]
         preprocessing = Preprocessing.from_json(record["preprocessing"])
-        copy = stored_copy(folder, sha256)
+        copy = onnx_file.stored_copy(folder, sha256)
     except (KeyError, TypeError, ValueError, UserError) as error:
         raise UserError(
             f"The record of an expert in {folder} is damaged. Restore it from a copy."
@@ -46,7 +69,7 @@ def open_expert(record: dict[str, Any], folder: str) -> Expert:
             f"{address} is not the expert {name} that was saved: its hash differs. "
             "Restore it from a copy."
         )
-    return Expert(name, weights, preprocessing)
+    return ExpertFile(name, weights, preprocessing)
 
 
 def _split(spec: str) -> tuple[str, Preprocessing | None]:
@@ -66,7 +89,7 @@ def _split(spec: str) -> tuple[str, Preprocessing | None]:
 def _stated(weights: bytes, address: str) -> Preprocessing:
     """An ONNX file's preprocessing: from the JSON beside it, its metadata, or its known hash."""
     model = onnx_file.runnable(weights, address)
-    check_signature(model, address)
+    onnx_file.check_signature(model, address)
     sidecar = posixpath.splitext(address)[0] + ".json"
     if storage.is_file(sidecar):
         return Preprocessing.parse(storage.read(sidecar), sidecar)

@@ -1,16 +1,18 @@
 """Reading an ONNX file safely, and running it in ONNX Runtime."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError, Message
+from onnx import helper, numpy_helper
 
 from stylefnm_core import storage
 from stylefnm_core.errors import UserError
-from stylefnm_core.experts.prelu import as_convolutions
+from stylefnm_core.faces.templates import Template
 
 # The file chooses this name, so it may only be a file of weights in the same folder.
 EXTERNAL_NAME = re.compile(r"[^/\\\0]+\.(data|onnx_data|bin)")
@@ -103,4 +105,67 @@ def session(model: onnx.ModelProto, threads: int) -> onnxruntime.InferenceSessio
     )  # torch shares the cores
     return onnxruntime.InferenceSession(
         as_convolutions(model).SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+def is_per_channel(shape: Sequence[int], rank: int) -> bool:
+    return len(shape) >= rank - 1 > 0 and shape[1 - rank] == math.prod(shape)
+
+
+def as_convolutions(original: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy with each PReLU of a feature map written as a·x + (1 - a)·relu(x), by depthwise
+    convolutions. ONNX Runtime vectorizes those, and keeps them in its blocked memory layout."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    graph = model.graph
+    del graph.node[:]
+    slopes = {
+        tensor.name: tensor
+        for tensor in graph.initializer
+        if is_per_channel(tensor.dims, 4) and tensor.dims[-3] > 1
+    }
+    for node in original.graph.node:
+        if node.op_type != "PRelu" or node.input[1] not in slopes:
+            graph.node.append(node)
+            continue
+        x, (y,) = node.input[0], node.output
+        slope = numpy_helper.to_array(slopes[node.input[1]]).reshape(-1, 1, 1, 1)
+        graph.node.append(helper.make_node("Relu", [x], [f"{y} relu"]))
+        for term, source, gain in ((f"{y} leak", x, slope), (f"{y} rest", f"{y} relu", 1 - slope)):
+            graph.initializer.append(numpy_helper.from_array(gain, f"{term} gain"))
+            graph.node.append(
+                helper.make_node("Conv", [source, f"{term} gain"], [term], group=len(gain))
+            )
+        graph.node.append(helper.make_node("Add", [f"{y} leak", f"{y} rest"], [y]))
+    return model
+
+
+def stored_copy(folder: str, sha256: str) -> str:
+    return storage.join(folder, f"expert-{bytes.fromhex(sha256)[:8].hex()}.onnx")
+
+
+def check_signature(model: onnx.ModelProto, name: str) -> None:
+    """Refuse a network that does not take one image and give one result."""
+    inputs, outputs = len(model.graph.input), len(model.graph.output)
+    if (inputs, outputs) != (1, 1):
+        raise UserError(
+            f"{name} is not a face recognizer: it has {inputs} input(s) and {outputs} output(s), "
+            "where a recognizer has one image in and one feature vector out. Give a recognizer's "
+            "file, or cut this one down to its features with onnx.utils.extract_model."
+        )
+
+
+def input_layout(model: onnx.ModelProto, template: Template, name: str) -> tuple[int, bool]:
+    """The batch size that the file fixes (0: any), and whether its colour axis comes last."""
+    check_signature(model, name)
+    sizes = [max(0, axis.dim_value) for axis in model.graph.input[0].type.tensor_type.shape.dim]
+    sizes = sizes or [0] * 4
+    height, width = template.height, template.width
+    for channels_last, wanted in ((False, (3, height, width)), (True, (height, width, 3))):
+        if len(sizes) == 4 and all(a in (0, b) for a, b in zip(sizes[1:], wanted, strict=True)):
+            return sizes[0], channels_last
+    raise UserError(
+        f"{name} takes inputs of {' x '.join(str(size or 'N') for size in sizes)}, but its "
+        f"preprocessing makes colour crops {width} wide and {height} high. State the preprocessing "
+        "that it was trained with."
     )

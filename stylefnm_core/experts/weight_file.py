@@ -8,7 +8,6 @@ from collections import OrderedDict
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from stylefnm_core.errors import UserError
@@ -24,6 +23,8 @@ def is_pickled(data: bytes) -> bool:
 
 def read_arrays(data: bytes, origin: str) -> dict[str, NDArray[np.float32]]:
     """The named arrays in a torch checkpoint, zipped or legacy, or in a pickle of NumPy arrays."""
+    import torch
+
     try:
         if data.startswith(ZIP) or TORCH_LEGACY in data[:32]:
             with warnings.catch_warnings(action="ignore"):  # about pickle protocols
@@ -46,6 +47,8 @@ def read_arrays(data: bytes, origin: str) -> dict[str, NDArray[np.float32]]:
 
 
 def _array(value: Any) -> NDArray[np.float32]:
+    import torch
+
     if isinstance(value, torch.Tensor):
         return value.detach().float().numpy()
     return np.asarray(value.array, np.float32)

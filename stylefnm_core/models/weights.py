@@ -1,14 +1,16 @@
 """Tensors stored beside an index, which holds their hash."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Mapping
-from typing import Any
-
-import safetensors.torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from stylefnm_core import storage
 from stylefnm_core.formats import Format
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FILE = "weights.safetensors"
 
@@ -16,6 +18,8 @@ FILE = "weights.safetensors"
 def save_weights(
     kind: Format, folder: str, tensors: Mapping[str, Tensor], index: dict[str, Any]
 ) -> None:
+    import safetensors.torch
+
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise FloatingPointError(f"{name} is not finite, so the {kind.name} was not saved.")
@@ -25,12 +29,20 @@ def save_weights(
 
 
 def load_weights(kind: Format, folder: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    import safetensors.torch
+
+    data, index = read_weights(kind, folder)
+    return safetensors.torch.load(data), index
+
+
+def read_weights(kind: Format, folder: str) -> tuple[bytes, dict[str, Any]]:
+    """The safetensors file, checked against the index, without importing torch."""
     index = kind.read(folder)
     address = storage.join(folder, FILE)
     data = storage.read(address) if storage.is_file(address) else b""
     if hashlib.sha256(data).hexdigest() != index.get("sha256"):
         raise kind.damaged(folder, f"{FILE} is missing or altered")
-    return safetensors.torch.load(data), index
+    return data, index
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
