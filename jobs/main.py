@@ -8,6 +8,7 @@ from stylefnm_core.errors import unknown
 
 COMMANDS = {
     "prepare": "detect, align and shard a set of photos",
+    "passport": "build a balanced set of passport-style faces",
     "train": "train a model; with no arguments, the demo",
 }
 

@@ -1,0 +1,1 @@
+"""Building a balanced passport-style set: by editing latents, by morphing, or by selecting."""
