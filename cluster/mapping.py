@@ -12,8 +12,10 @@ from stylefnm_core.mapping import Item, Result, in_process
 FEWEST_ITEMS = 8  # fewer are done before Ray would have started
 
 
-def on_ray(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Needs a connection."""
+def on_ray(
+    work: Callable[[Item], Result], items: Sequence[Item], **needs: Any
+) -> Iterator[Result]:
+    """Needs a connection. `needs` are those of each task, in the words of `Dataset.map`."""
     import ray
 
     def apply(row: dict[str, Any]) -> dict[str, bytes]:
@@ -26,7 +28,7 @@ def on_ray(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Re
         return
     quiet_ray_data()
     rows = [{"item": pickle.dumps(item)} for item in items]
-    outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(apply)
+    outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(apply, **needs)
     for row in outcomes.iter_rows():
         outcome = pickle.loads(row["outcome"])
         if isinstance(outcome, UserError):
@@ -47,4 +49,17 @@ class LazyRay(contextlib.ExitStack):
     def __call__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
         if len(items) >= FEWEST_ITEMS:
             self.connect()
-        return (on_ray if self.is_connected else in_process)(work, items)
+        return on_ray(work, items, **self.needs()) if self.is_connected else in_process(work, items)
+
+    def needs(self) -> dict[str, Any]:
+        return {}
+
+
+class LazyRayOnGpus(LazyRay):
+    """Gives each task a GPU, if the cluster has any."""
+
+    def needs(self) -> dict[str, Any]:
+        from cluster.placement import whole_cluster
+
+        # Without max_calls, Ray starts a new process for each task that has a GPU.
+        return {"num_cpus": 1, "num_gpus": 1, "max_calls": 0} if whole_cluster()["GPU"] else {}

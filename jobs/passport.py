@@ -39,10 +39,11 @@ def main(argv: list[str] | None = None) -> None:
     options = PassportOptions(**given)
     options.check(method)
 
-    from cluster.mapping import LazyRay
+    from cluster.mapping import LazyRay, LazyRayOnGpus
     from stylefnm_core.passport.build import build_passport_set
 
-    with LazyRay() as mapper, stages() as progress:
+    ray = LazyRayOnGpus() if method == "latent" else LazyRay()
+    with ray as mapper, stages() as progress:
         report = build_passport_set(method, source, lasting(out), options, mapper, progress)
     print(report)
 

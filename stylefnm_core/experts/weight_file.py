@@ -1,10 +1,12 @@
 """Pickled weights, read as plain arrays without running any code that they name."""
 
+import contextlib
 import io
 import pickle
 import re
 import warnings
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,16 +25,22 @@ def is_pickled(data: bytes) -> bool:
 
 def read_arrays(data: bytes, origin: str) -> dict[str, NDArray[np.float32]]:
     """The named arrays in a torch checkpoint, zipped or legacy, or in a pickle of NumPy arrays."""
-    import torch
-
-    try:
-        if data.startswith(ZIP) or TORCH_LEGACY in data[:32]:
-            with warnings.catch_warnings(action="ignore"):  # about pickle protocols
-                content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-        else:
-            content = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
+    with _refusing(origin):
+        content = _unpickled(data)
         content = content.get("state_dict", content)
         return {name.removeprefix("module."): _array(value) for name, value in content.items()}
+
+
+def read_pickle(data: bytes, origin: str) -> Any:
+    """All that such a file holds, or one of NVIDIA's, in which each network is its `__dict__`."""
+    with _refusing(origin):
+        return _unpickled(data)
+
+
+@contextlib.contextmanager
+def _refusing(origin: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # a damaged pickle can raise nearly anything
         named = re.search(r"GLOBAL (\S+)", str(error))
         cause = (
@@ -40,10 +48,30 @@ def read_arrays(data: bytes, origin: str) -> dict[str, NDArray[np.float32]]:
             if named
             else "it is cut short, or is not a dictionary of arrays"
         )
-        raise UserError(
-            f"{origin} cannot be read as weights: {cause}. Download it again, or save only the "
-            "network's state_dict()."
-        ) from error
+        remedy = "Download it again, or save only the network's state_dict()"
+        if named and named[1].startswith("dnnlib.tflib"):
+            remedy = "It is TensorFlow's: convert it with legacy.py of stylegan2-ada-pytorch"
+        raise UserError(f"{origin} cannot be read as weights: {cause}. {remedy}.") from error
+
+
+def _unpickled(data: bytes) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about pickle protocols and typed storages
+        if data.startswith(ZIP) or TORCH_LEGACY in data[:32]:
+            return _torch_load(data)
+        return _Unpickler(io.BytesIO(data), encoding="latin1").load()
+
+
+def _torch_load(data: bytes) -> Any:
+    import torch
+
+    with torch.serialization.safe_globals([(_Flags, "argparse.Namespace")]):
+        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+
+
+def _tensor(stored: Any, *layout: Any) -> Any:
+    import torch
+
+    return torch.empty(0, dtype=stored.dtype).set_(stored.untyped()).as_strided(*layout)
 
 
 def _array(value: Any) -> NDArray[np.float32]:
@@ -52,6 +80,14 @@ def _array(value: Any) -> NDArray[np.float32]:
     if isinstance(value, torch.Tensor):
         return value.detach().float().numpy()
     return np.asarray(value.array, np.float32)
+
+
+class _Flags:
+    """Stands in for the command line that training scripts save beside their weights."""
+
+
+class _Fields(dict[str, Any]):
+    """Stands in for NVIDIA's EasyDict."""
 
 
 class _Dtype:
@@ -82,7 +118,7 @@ def _latin1(text: str = "", *_: Any) -> bytes:
     return text.encode("latin1")
 
 
-class _ArrayUnpickler(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         full_name = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
         stand_ins = {
@@ -92,6 +128,17 @@ class _ArrayUnpickler(pickle.Unpickler):
             "numpy.ndarray": _Array,
             "numpy.core.multiarray._reconstruct": _Array,
             "numpy.core.numeric._frombuffer": lambda *state: _Array().fill(*state),
+            "numpy.core.multiarray.scalar": lambda kind, raw: _Array().fill(raw, kind, (), "C").array,
+            "builtins.set": set,
+            "__builtin__.set": set,
+            "dnnlib.util.EasyDict": _Fields,
+            "torch.storage._load_from_bytes": lambda data: _torch_load(data),
+            "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+            "torch._utils._rebuild_tensor_v2": lambda stored, offset, size, stride, *_: _tensor(
+                stored, size, stride, offset
+            ),
+            # The real one executes the source code that is stored beside the state.
+            "torch_utils.persistence._reconstruct_persistent_obj": lambda meta: meta["state"],
         }
         if full_name not in stand_ins:
             raise pickle.UnpicklingError(f"GLOBAL {full_name}")  # worded as torch words it

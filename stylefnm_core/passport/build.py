@@ -50,7 +50,7 @@ def build_passport_set(
     }
     rules = source.rules
     origin = identity | {"count": options.count, "limits": rules.limits, "groups": rules.groups}
-    workshop = Workshop(out, mapper, progress)
+    workshop = Workshop(out, mapper, progress, recognizer)
     workshop.claim(identity)
     if manifest.FORMAT.is_at(out):
         workshop.refuse_changes(Manifest.open(out).origin, origin)
@@ -67,7 +67,7 @@ def build_passport_set(
             ) from None
         shards = _write_shards(workshop, source, kept)
         finished = Manifest(out, shards, origin | {"people": list(source.people)})
-        write_report(finished, source, scores, kept, probes, recognizer)
+        write_report(workshop, finished, source, scores, kept, probes)
         finished.finish()
     if storage.is_folder(drafts := storage.join(out, DRAFTS)):
         storage.remove_folder(drafts)

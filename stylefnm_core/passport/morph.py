@@ -133,7 +133,7 @@ class Morphs:
         drafts = {record["chunk"]: Shard(shard_name(record["chunk"]), "", {}) for record in records}
         return stored_rows(storage.join(folder, DRAFTS), drafts, records)
 
-    def explain(self, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
+    def explain(self, workshop: Workshop, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
         families, numbers = defaultdict(list), defaultdict(list)
         rows = zip(made.rows(["attributes"]), kept.to_pylist(), strict=True)
         for group, (row, record) in zip(self.rules.groups_of(kept), rows, strict=True):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,8 @@ from stylefnm_core.faces.templates import PASSPORT
 from stylefnm_core.passport.choosing import Rules
 from stylefnm_core.passport.probes import Probes, Row, embedded, label
 from stylefnm_core.passport.scoring import MEASURES, column
-from stylefnm_core.passport.workshop import Source
+from stylefnm_core.passport.workshop import Source, Workshop
 from stylefnm_core.sheets import sheet
-
-if TYPE_CHECKING:
-    from stylefnm_core.experts import Expert
 
 FIGURES, STRIP = "report.json", "before-after.png"
 NEIGHBOURS = 100  # faces of each group among which nearest neighbours are sought
@@ -31,16 +28,16 @@ def means(scores: pa.Table) -> dict[str, float]:
 
 
 def write_report(
+    workshop: Workshop,
     manifest: Manifest,
     source: Source,
     scores: pa.Table,
     kept: pa.Table,
     probes: Probes,
-    recognizer: "Expert | None",
 ) -> None:
-    rules, folder = source.rules, manifest.folder
+    rules, folder, recognizer = source.rules, manifest.folder, workshop.recognizer
     passed, dropped = rules.filter(scores)
-    own, strip = source.explain(manifest, kept)
+    own, strip = source.explain(workshop, manifest, kept)
     tallies = [rules.tally(table) for table in (scores, passed, kept)]
     samples, extra = _samples(manifest, rules, tallies[2]), own.pop("groups", {})
     groups: dict[str, Row] = {}

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,9 @@ from stylefnm_core.passport.choosing import Rules
 from stylefnm_core.passport.probes import Row
 from stylefnm_core.passport.scoring import SCORES
 
+if TYPE_CHECKING:
+    from stylefnm_core.experts import Expert
+
 ELSEWHERE = "Give a new or empty folder as --out."
 CANDIDATES = Format("candidates", 1, ELSEWHERE)  # written first: it says whose the scores are
 DRAFTS = "drafts"  # pictures that wait for the balancer; removed at the end
@@ -32,6 +35,7 @@ class Workshop:
     folder: str
     mapper: Mapper
     progress: Callable[[str, int, int], None]
+    recognizer: "Expert | None"  # for the report's cosines
 
     def claim(self, identity: dict[str, Any]) -> None:
         """Mark the folder as this build's. Anything else in it is refused."""
@@ -80,7 +84,7 @@ class Source(Protocol):
         """The manifest rows of candidates, which come in order of chunk."""
         ...
 
-    def explain(self, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
+    def explain(self, workshop: Workshop, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
         """The method's own figures for the report, and its before-and-after picture."""
         ...
 
