@@ -34,6 +34,7 @@ class Parent:
     picture: NDArray[np.uint8]  # RGB, and a fourth plane that is 255 where no hair lies
     landmarks: Points  # the five, then those of the dense ones that belong to the face
     skin: Floats  # the cheeks' colour
+    fringe: bool
 
 
 def zone_weights(x: NDArray, y: NDArray) -> Floats:

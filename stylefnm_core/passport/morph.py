@@ -103,6 +103,7 @@ class Morphs:
         hosts, tones = self.casts[number % len(self.casts)]
         host, skin = _host_and_skin(hosts, tones, random)
         others = [p for p in self.parents if p is not host and p.gender == host.gender]
+        others = [other for other in others if not other.fringe] or others
         far = np.log(toning_power(np.stack([other.skin for other in others]), skin)) / DONOR_REACH
         lots = far**2 - random.gumbel(size=len(others))  # draws without replacement
         donors = [others[index] for index in np.argsort(lots)[:DONORS]]

@@ -55,13 +55,13 @@ def retouched_parents(
     of_face = (np.abs(across) < 60) & (down > -30) & (down < 104)  # not the ears, hair or collar
     parents, rows = [], []
     for row, points in zip(photos, dense, strict=True):
-        picture = retouch.whitened(decode_crop(row["crop"]))
+        picture = retouch.whitened(decode_crop(row["crop"]), points)
         clear = retouch.clear_of_hair(picture)
         picture = retouch.evenly_lit(picture, clear)
         planes = np.dstack([picture, (255 * clear).astype(np.uint8)])
         landmarks = np.vstack([np.reshape(row["landmarks"], (5, 2)), points[of_face]])
-        skin = retouch.skin_colour(picture)
-        parents.append(Parent(row["subject"], None, "", planes, landmarks, skin))
+        skin, fringe = retouch.skin_colour(picture), retouch.has_fringe(picture)
+        parents.append(Parent(row["subject"], None, "", planes, landmarks, skin, fringe))
         rows.append(row | {"crop": encode_crop(picture)})
     scores = score(rows, probes).append_column("row", pa.array(range(len(rows))))
     passed, dropped = rules.filter(scores)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stylefnm_core.faces.templates import LOOSE, Image
+from stylefnm_core.faces.templates import LOOSE, Image, Points
 
 Floats = NDArray[np.float32]
 
@@ -15,6 +15,7 @@ Y, X = np.mgrid[: LOOSE.height, : LOOSE.width].astype(np.float32)
 MIDLINE, EYE_ROW = (LOOSE.width - 1) / 2, LOOSE.points[0][1]
 ACROSS = np.abs(X - MIDLINE)
 CHEEKS = (np.abs(ACROSS - 30) < 10) & (np.abs(Y - 151) < 10)  # where skin tone is measured
+FOREHEAD = (ACROSS < 8) & (np.abs(EYE_ROW - 22 - Y) < 8)
 EYES = (ACROSS < 42) & (np.abs(Y - EYE_ROW) < 9)
 
 BACKDROP_NOISE, OPAQUE = 6, 45  # distances from the backdrop's colour: all of it, and none of it
@@ -44,15 +45,17 @@ def skin_colour(picture: Image) -> Floats:
     return np.asarray(np.median(picture[CHEEKS], axis=0), np.float32)
 
 
-def whitened(picture: Image) -> Image:
+def whitened(picture: Image, landmarks: Points) -> Image:
     """A plain backdrop swapped for white, behind the hair too. The person's pixels stay."""
     backdrop = _backdrop(picture)
     distance = np.linalg.norm(picture - backdrop, axis=2)
-    # A highlight on the skin may have the backdrop's colour; it is the one that is walled in.
-    _, pieces = cv2.connectedComponents((distance < OPAQUE / 2).astype(np.uint8), connectivity=4)
-    open_air = np.isin(pieces, np.unique(pieces[(FACE > 1.7) & (pieces > 0)])) & (FACE > 1)
     cover = np.clip((distance - BACKDROP_NOISE) / (OPAQUE - BACKDROP_NOISE), 0, 1)
-    cover[~cv2.dilate(open_air.astype(np.uint8), np.ones((3, 3))).astype(bool)] = 1
+    # A highlight on the face or on a bald crown may have the backdrop's very colour.
+    head = np.zeros(cover.shape, np.uint8)
+    cv2.fillConvexPoly(head, cv2.convexHull(landmarks.astype(np.int32)), 1)
+    skull = blur(head, 2) * (Y < EYE_ROW) * (ACROSS < 36)
+    air = blur(cv2.morphologyEx((cover == 0).astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7))), 1)
+    cover = np.maximum(cover, np.maximum(ramp(skull, 0.4, 0.8) * (1 - air), ramp(FACE, 1.1, 1)))
     result = picture + (1 - cover[..., None]) * (255 - backdrop)
     result[cover == 0] = 255
     return _levels(result)
@@ -91,6 +94,11 @@ def clear_of_hair(picture: Image) -> Floats:
     _, pieces = cv2.connectedComponents(thick)
     hair = np.isin(pieces, np.unique(pieces[(FACE > 1.3) & (thick > 0)]))
     return ramp(cv2.distanceTransform((~hair).astype(np.uint8), cv2.DIST_L2, 3), 1, 9)
+
+
+def has_fringe(picture: Image) -> bool:
+    """Strands of one are too thin to mask, and would show as ghosts on another's brow."""
+    return bool((picture[FOREHEAD].mean(1) < HAIR * skin_colour(picture).mean()).mean() > 0.1)
 
 
 def _levels(picture: NDArray) -> Image:
