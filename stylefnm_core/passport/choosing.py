@@ -73,7 +73,7 @@ class Rules:
                 checks[f"{fault} ({flag(name)} {limit:g})"] = passes
         checks["black and white"] = scores["coloured"].fill_null(False).to_numpy()
         if self.genders:
-            checks["no gender"] = pc.is_in(scores["gender"], pa.array(self.genders)).to_numpy()
+            checks["another or no gender"] = pc.is_in(scores["gender"], pa.array(self.genders)).to_numpy()
         left, dropped = np.ones(len(scores), bool), {}
         for fault, passes in checks.items():
             dropped[fault] = int((left & ~passes).sum())
@@ -87,6 +87,8 @@ class Rules:
     def balance(self, passed: pa.Table, count: int) -> pa.Table:
         """Equal groups of the most symmetric faces, with nobody twice while another is unused."""
         have = self.tally(passed)
+        if count < len(have):
+            raise UserError(f"--count {count} cannot fill {len(have)} groups. Raise it.")
         each, extra = divmod(count, len(have))
         fullest = sorted(have, key=lambda group: -have[group])
         quotas = {group: each + (place < extra) for place, group in enumerate(fullest)}
