@@ -12,9 +12,7 @@ from stylefnm_core.mapping import Item, Result, in_process
 FEWEST_ITEMS = 8  # fewer are done before Ray would have started
 
 
-def on_ray(
-    work: Callable[[Item], Result], items: Sequence[Item], **needs: Any
-) -> Iterator[Result]:
+def on_ray(work: Callable[[Item], Result], items: Sequence[Item], **needs: Any) -> Iterator[Result]:
     """Needs a connection. `needs` are those of each task, in the words of `Dataset.map`."""
     import ray
 

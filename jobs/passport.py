@@ -20,7 +20,9 @@ def parser() -> argparse.ArgumentParser:
     add("--out", required=True, help="a new folder; the same command resumes an unfinished one")
     for option in dataclasses.fields(PassportOptions):
         kind = (get_args(option.type) or [option.type])[0]
-        limits = [f"{name} {own[option.name]}" for name, own in LIMITS.items() if option.name in own]
+        limits = [
+            f"{name} {own[option.name]}" for name, own in LIMITS.items() if option.name in own
+        ]
         default = ", ".join(limits) if option.default is None else str(option.default)
         only, about = option.metadata["only"], option.metadata["about"]
         add(

@@ -80,7 +80,7 @@ def generator() -> Config:
         method="stylegan2",
         experts=(),
         max_yaw=20,
-        steps=5000,
+        steps=9000,
         average=150,
         batch=BatchConfig(wild=8),
         decoder=DecoderConfig(

@@ -128,7 +128,9 @@ class _Unpickler(pickle.Unpickler):
             "numpy.ndarray": _Array,
             "numpy.core.multiarray._reconstruct": _Array,
             "numpy.core.numeric._frombuffer": lambda *state: _Array().fill(*state),
-            "numpy.core.multiarray.scalar": lambda kind, raw: _Array().fill(raw, kind, (), "C").array,
+            "numpy.core.multiarray.scalar": lambda kind, raw: (
+                _Array().fill(raw, kind, (), "C").array
+            ),
             "builtins.set": set,
             "__builtin__.set": set,
             "dnnlib.util.EasyDict": _Fields,

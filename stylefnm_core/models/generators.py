@@ -49,7 +49,9 @@ class Generator:
 def open_generator(address: str) -> Generator:
     if storage.is_folder(address):
         bundle = Bundle.open(address, generator=True)
-        return Generator(bundle.decoder, BUNDLE.read(address)["sha256"], True, bundle.lineage.people)
+        return Generator(
+            bundle.decoder, BUNDLE.read(address)["sha256"], True, bundle.lineage.people
+        )
     if not storage.is_file(address):
         raise UserError(f"{address} does not exist. {REMEDY}")
     with storage.open_file(address) as file:
@@ -117,9 +119,10 @@ def _decoder(
         raise ValueError("it does not draw in colour")
     taps = torch.outer(*[torch.tensor(TAPS)] * 2)
     for name, kernel in theirs.items():
-        if name.endswith(("resample_filter", ".kernel")):
-            if kernel.shape != taps.shape or not torch.allclose(kernel / kernel.sum(), taps):
-                raise ValueError(f"its {name} is not the filter [1, 3, 3, 1]")
+        if name.endswith(("resample_filter", ".kernel")) and (
+            kernel.shape != taps.shape or not torch.allclose(kernel / kernel.sum(), taps)
+        ):
+            raise ValueError(f"its {name} is not the filter [1, 3, 3, 1]")
     latent, inputs = ours["mapping.0.weight"].shape
     widths = tuple(len(ours[f"convs.{2 * level}.bias"]) for level in range(levels))
     config = DecoderConfig(widths, latent, _count(ours, r"mapping\.\d+\.bias"), rate, clamp=clamp)

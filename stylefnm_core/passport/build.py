@@ -39,8 +39,8 @@ def build_passport_set(
     options.check(method)
     out = storage.absolute(out)
     labelled = Manifest.open(options.labels) if options.labels else None
-    recognizer = None if options.recognizer.lower() == "none" else load_expert(options.recognizer)
-    probes = Probes.fit(labelled, recognizer) if labelled else Probes()
+    network = functools.cache(lambda name: None if name.lower() == "none" else load_expert(name))
+    probes = Probes.fit(labelled, network(options.recognizer)) if labelled else Probes()
     source = _source(method)(address, options, probes)
     identity = {
         "method": method,
@@ -50,7 +50,7 @@ def build_passport_set(
     }
     rules = source.rules
     origin = identity | {"count": options.count, "limits": rules.limits, "groups": rules.groups}
-    workshop = Workshop(out, mapper, progress, recognizer)
+    workshop = Workshop(out, mapper, progress, network(options.judge))
     workshop.claim(identity)
     if manifest.FORMAT.is_at(out):
         workshop.refuse_changes(Manifest.open(out).origin, origin)

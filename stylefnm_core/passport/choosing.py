@@ -33,9 +33,7 @@ class Rules:
     bands: tuple[str, ...]  # likewise
 
     @classmethod
-    def of(
-        cls, limits: dict[str, float], balance: str | None, genders: Iterable[str]
-    ) -> "Rules":
+    def of(cls, limits: dict[str, float], balance: str | None, genders: Iterable[str]) -> "Rules":
         known = tuple(sorted(genders))
         if balance in ("both", "gender") and not known:
             raise UserError(
@@ -73,7 +71,9 @@ class Rules:
                 checks[f"{fault} ({flag(name)} {limit:g})"] = passes
         checks["black and white"] = scores["coloured"].fill_null(False).to_numpy()
         if self.genders:
-            checks["another or no gender"] = pc.is_in(scores["gender"], pa.array(self.genders)).to_numpy()
+            checks["another or no gender"] = pc.is_in(
+                scores["gender"], pa.array(self.genders)
+            ).to_numpy()
         left, dropped = np.ones(len(scores), bool), {}
         for fault, passes in checks.items():
             dropped[fault] = int((left & ~passes).sum())
@@ -109,6 +109,8 @@ class Shortage(UserError):
     def __init__(self, short: dict[str, tuple[int, int]], have: dict[str, int]) -> None:
         least = min(have.values())
         self.most = least * len(have) + sum(n > least for n in have.values()) if least else 0
-        lacks = ", ".join(f"{g} has {n:,} of the {quota:,} needed" for g, (n, quota) in short.items())
+        lacks = ", ".join(
+            f"{g} has {n:,} of the {quota:,} needed" for g, (n, quota) in short.items()
+        )
         offer = f"--count {self.most} can be had" if least else "No balanced set can be had"
         super().__init__(f"Too few faces pass the filter: {lacks}. {offer}.")

@@ -1,8 +1,9 @@
-"""Directions in W that whiten the background and remove a smile (section III-D, Fig. 3)."""
+"""Directions in W that whiten the background, even the light and remove a smile (section III-D)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -13,33 +14,42 @@ from stylefnm_core.passport.svm import Plane, fit_svm
 EXTREMES, MOST_EXTREMES = 0.1, 10_000  # each of an SVM's two sets: a share of the samples, a cap
 FEWEST_SMILES = 20
 SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
+THUMBNAIL = 32
+HEAD, CORNERS = np.s_[3:30, 6:26], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
+# What a usual difference in each costs, beside a step of one deviation in W. Set on rendered heads.
+FACE_COST, CORNER_COST = 3000.0, 1000.0
+LEVEL_SHARE = 0.3  # of that, for the corners' mean; the rest is their pattern and colour
 
 Latents = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class Editor:
-    """Moves each w to a target distance from each plane, unless it is past it already."""
+    """Moves each w into a target range of distances from each plane, unless it is there."""
 
     normals: NDArray[np.float64]  # edits x latent
-    targets: NDArray[np.float64]  # for normal · w
+    targets: NDArray[np.float64]  # edits x (least, most), for normal · w
     steps: NDArray[np.float64]  # each moves w one unit along its own normal, and along no other
+    flatten: NDArray[np.float64]  # (w, 1) times this evens out the corners, along no normal
     tan: NDArray[np.float64]  # moves nothing but the skin tone, by one degree
     drift: float = 0.0  # degrees that a unit of whitening lightens the skin all the same
 
     def shortfall(self, latents: Latents) -> NDArray[np.float64]:
-        return np.asarray(np.maximum(0, self.targets - latents @ self.normals.T))
+        distances = latents @ self.normals.T
+        return np.asarray(distances.clip(*self.targets.T) - distances)
 
     def __call__(self, latents: Latents) -> Latents:
         moves = self.shortfall(latents)
         edits = moves @ self.steps - self.drift * moves[:, :1] * self.tan
+        edits += latents @ self.flatten[:-1] + self.flatten[-1]
         return np.asarray(latents + edits, np.float32)
 
 
 def fit_editor(
-    scores: pa.Table, latents_of: Callable[[NDArray], Latents], strength: float
+    scores: pa.Table, latents_of: Callable[[NDArray], Latents], thumbnails: NDArray, strength: float
 ) -> Editor:
-    """`latents_of(indices)` fetches the ws of those rows of `scores`."""
+    """`latents_of(indices)` fetches the ws of those rows of `scores`. `thumbnails` are the first
+    rows' passport crops, at THUMBNAIL pixels."""
     sample = np.arange(min(len(scores), 2 * MOST_EXTREMES))
     latents = latents_of(sample).astype(np.float64)
 
@@ -49,28 +59,47 @@ def fit_editor(
         extremes = np.concatenate([order[:count], order[-count:]])
         return fit_svm(latents_of(extremes), np.arange(2 * count) >= count).unit()
 
-    def slope(name: str) -> NDArray[np.float64]:
-        values = column(scores, name)[sample]
-        known = np.isfinite(values)
-        centred = latents[known] - latents[known].mean(0)
-        return np.asarray(np.linalg.lstsq(centred, values[known], rcond=1e-3)[0])
+    # W's own axes, each a deviation long: short steps along them stay among faces it can draw.
+    centre = latents.mean(0)
+    variances, axes = np.linalg.eigh(np.cov(latents.T))
+    alive = variances > 1e-8 * variances.max()
+    to_axes, from_axes = (axes[:, alive] * variances[alive] ** power for power in (-0.5, 0.5))
+
+    def slopes(values: NDArray) -> NDArray[np.float64]:
+        """What a step along each axis adds to the first rows' values, by least squares."""
+        known = np.isfinite(values.reshape(len(values), -1)).all(1)
+        places = latents[: len(values)][known] @ to_axes
+        return np.asarray(np.linalg.lstsq(places - places.mean(0), values[known])[0])
 
     level, clutter = (_standard(column(scores, name)) for name in ("background", "clutter"))
-    normals = [plane(level - clutter).normal]
-    whiteness = latents @ normals[0]
-    targets = [whiteness.mean() + strength * whiteness.std()]
+    side = column(scores, "side_light")
+    normals = [plane(level - clutter).normal, plane(side).normal]
+    whiteness, sideways = np.array(normals) @ latents.T
+    even = np.median(sideways[np.argsort(np.abs(side[sample]))[: round(EXTREMES * len(sample))]])
+    targets = [(whiteness.mean() + strength * whiteness.std(), np.inf), (even, even)]
     smile = column(scores, "smile")
     if min((smile[sample] > 0).sum(), (smile[sample] <= 0).sum()) >= FEWEST_SMILES:
         normals.append(plane(-smile).normal)
-        targets.append(np.quantile(latents[smile[sample] <= 0] @ normals[1], 0.75))
-    held = [slope("skin_tone")]
-    if scores["femininity"].null_count < len(scores):
-        held.append(slope("femininity"))
-    # The shortest such steps by W's own spread, so that edits stay among faces that it can draw.
-    watched = np.array([*normals, *held])
-    leanings = watched @ np.cov(latents.T)
+        targets.append((np.median(latents[smile[sample] <= 0] @ normals[-1]), np.inf))
+    held = [name for name in ("skin_tone", "femininity") if scores[name].null_count < len(scores)]
+    watched = np.array([*(normals @ from_axes), *(slopes(column(scores, n)[sample]) for n in held)])
+
+    # Of all the steps that reach the targets, take the one that least changes the head's
+    # features, and leaves the corners nearest to one plain grey, as light as the target.
+    face = slopes(np.array([*map(_features, thumbnails)]))
+    corners = thumbnails[CORNERS].reshape(len(thumbnails), -1).astype(np.float64)
+    corners -= corners.mean() + strength * corners.mean(1).std()
+    corners -= (1 - LEVEL_SHARE) * corners.mean(1, keepdims=True)
+    pattern = slopes(corners)
+    face_cost, corner_cost = FACE_COST / (face**2).sum(), CORNER_COST / (pattern**2).sum()
+    costs = np.eye(len(face)) + face_cost * face @ face.T + corner_cost * pattern @ pattern.T
+    leanings = np.linalg.solve(costs, watched.T).T
     steps = np.linalg.pinv(leanings @ watched.T) @ leanings
-    return Editor(np.array(normals), np.array(targets), steps[: len(normals)], steps[len(normals)])
+    predicted = np.vstack([to_axes @ pattern, corners.mean(0) - centre @ to_axes @ pattern])
+    flatten = -corner_cost * predicted @ np.linalg.solve(costs, pattern).T
+    flatten -= flatten @ watched.T @ steps
+    *edits, tan = steps[: len(normals) + 1] @ from_axes.T
+    return Editor(*map(np.array, (normals, targets, edits)), flatten @ from_axes.T, tan)
 
 
 def keeping_skin(editor: Editor, latents: Latents, tone: Callable[[Latents], float]) -> Editor:
@@ -84,6 +113,12 @@ def keeping_skin(editor: Editor, latents: Latents, tone: Callable[[Latents], flo
             break
         editor = replace(editor, drift=editor.drift + shift / reach)
     return min(tried, key=lambda trial: trial[0])[1]
+
+
+def _features(thumbnail: NDArray) -> NDArray:
+    """The head's edges, without its brightness or the light's side."""
+    levels = np.log(thumbnail.astype(np.float32) + thumbnail[:, ::-1] + 20)
+    return np.asarray((levels - cv2.GaussianBlur(levels, (0, 0), 1.5))[HEAD].ravel())
 
 
 def _standard(values: NDArray) -> NDArray:

@@ -29,6 +29,7 @@ from stylefnm_core.sheets import sheet
 
 CHUNK = 500
 SAMPLES, EDITS, DIRECTIONS = "samples", "edits", "directions.safetensors"
+PILOT = 8  # pictures for each number in a latent, to learn what it does to the pixels
 FEWEST_FACES = 100
 COMPARED = 256  # kept faces that are drawn again without their edit
 
@@ -86,7 +87,10 @@ class Latents:
         def fetch(indices: NDArray) -> editing.Latents:
             return _fetch(folder, SAMPLES, numbers[indices])
 
-        editor = fit_editor(faces, fetch, self.options.strength)
+        pilot = numbers[: max(CHUNK, PILOT * self.painter.decoder.inputs)]
+        size = PASSPORT.resized(editing.THUMBNAIL)
+        thumbnails = np.array([row_crop(row, size) for row in self._drawn(folder, SAMPLES, pilot)])
+        editor = fit_editor(faces, fetch, thumbnails, self.options.strength)
         editor = keeping_skin(editor, _fetch(folder, SAMPLES, numbers[:CHUNK]), tone)
         arrays = {name: np.array(value, order="C") for name, value in vars(editor).items()}
         storage.write(storage.join(folder, DIRECTIONS), safetensors.numpy.save(arrays))
@@ -107,18 +111,21 @@ class Latents:
         figures: Row = {
             "means": {"samples": means(samples), "kept, unedited": means(samples.take(numbers))}
         }
-        if workshop.recognizer and len(pairs) > 1:
-            figures["edits"] = _likeness(workshop.recognizer, pairs)
+        if workshop.judge and len(pairs) > 1:
+            figures["edits"] = _likeness(workshop.judge, pairs)
         lines = [[row_crop(pair[side], PASSPORT) for pair in pairs[:STRIPS]] for side in (0, 1)]
         return figures, sheet(lines, row_labels=["sample", "edit"])
 
 
-def _likeness(recognizer: Expert, pairs: Sequence[tuple[Row, Row]]) -> dict[str, float]:
-    originals, edits = (embedded(recognizer, rows) for rows in zip(*pairs, strict=True))
+def _likeness(judge: Expert, pairs: Sequence[tuple[Row, Row]]) -> dict[str, float]:
+    originals, edits = (embedded(judge, rows) for rows in zip(*pairs, strict=True))
     cosines, same = edits @ originals.T, np.eye(len(pairs), dtype=bool)
+    bar = np.quantile(cosines[~same], 0.99)
     return {
         "compared": len(pairs),
-        "percent nearest to their own sample": 100 * float(same[cosines.argmax(1)].diagonal().mean()),
+        "percent nearest to their own sample": 100
+        * float(same[cosines.argmax(1)].diagonal().mean()),
+        "percent matched to it at 1% false matches": 100 * float((cosines[same] > bar).mean()),
         "cosine with their own sample": float(cosines[same].mean()),
         "cosine with the others": float(cosines[~same].mean()),
     }

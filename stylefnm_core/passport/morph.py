@@ -128,13 +128,17 @@ class Morphs:
             "crop": encode_crop(picture),
             "landmarks": landmarks[:5].ravel().tolist(),
         }
-        return row | {"status": OK if self.detector.main_face(row_crop(row, PASSPORT)) else "no_face"}
+        return row | {
+            "status": OK if self.detector.main_face(row_crop(row, PASSPORT)) else "no_face"
+        }
 
     def rows(self, folder: str, records: Sequence[Row]) -> list[Row]:
         drafts = {record["chunk"]: Shard(shard_name(record["chunk"]), "", {}) for record in records}
         return stored_rows(storage.join(folder, DRAFTS), drafts, records)
 
-    def explain(self, workshop: Workshop, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
+    def explain(
+        self, workshop: Workshop, made: Manifest, kept: pa.Table
+    ) -> tuple[Row, bytes | None]:
         families, numbers = defaultdict(list), defaultdict(list)
         rows = zip(made.rows(["attributes"]), kept.to_pylist(), strict=True)
         for group, (row, record) in zip(self.rules.groups_of(kept), rows, strict=True):
@@ -169,7 +173,9 @@ def _host_and_skin(
 ) -> tuple[Parent, Floats]:
     """A skin between a host's and a real one of the band, that takes only a mild toning."""
     host, tone = (random.integers(len(people), size=TRIES) for people in (hosts, tones))
-    own, real = (np.stack([p.skin for p in people])[i] for people, i in ((hosts, host), (tones, tone)))
+    own, real = (
+        np.stack([p.skin for p in people])[i] for people, i in ((hosts, host), (tones, tone))
+    )
     skins = real + (own - real) * random.random((TRIES, 1), np.float32)
     powers = toning_power(own, skins)
     for index in np.flatnonzero((MILD[0] < powers) & (powers < MILD[1])):

@@ -15,8 +15,8 @@ LIMITS: dict[str, dict[str, float]] = {
         "max_yaw": 10,
         "max_smile": 0,
         "min_evenness": 0.9,
-        "min_background": 200,
-        "max_clutter": 20,
+        "min_background": 190,
+        "max_clutter": 10,
     },
     "morph": {
         "max_yaw": 10,
@@ -29,7 +29,9 @@ LIMITS: dict[str, dict[str, float]] = {
 }
 
 
-def option(default: Any, about: str, span: tuple[float, float] | None = None, only: str = "") -> Any:
+def option(
+    default: Any, about: str, span: tuple[float, float] | None = None, only: str = ""
+) -> Any:
     return field(default=default, metadata={"about": about, "span": span, "only": only})
 
 
@@ -43,10 +45,11 @@ class PassportOptions:
     labels: str | None = option(
         None, "a prepared set with expression or gender labels, to learn them from"
     )
-    recognizer: str = option("sface", "for the gender probe and the report's cosines, or none")
+    recognizer: str = option("sface", "whose features the gender probe reads, or none")
+    judge: str = option("sface", "the recognizer behind the report's cosines, or none")
     samples: int = option(500_000, "latents to draw", (200, 10**7), only="latent")
     strength: float = option(
-        3.0, "how far to edit the background, in deviations", (0, 10), only="latent"
+        2.0, "how far to edit the background, in deviations", (0, 10), only="latent"
     )
     truncation: float = option(1.0, "below 1, draw nearer the mean face", (0.1, 1), only="latent")
     max_yaw: float | None = option(None, "degrees from frontal", (0, FRONTAL_AT_MOST))

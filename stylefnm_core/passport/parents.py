@@ -34,8 +34,8 @@ def marked_photos(manifest: Manifest) -> list[Row]:
     if most_points < FEWEST_POINTS:
         raise UserError(
             f"The faces in {manifest.folder} have only {most_points} landmarks, and morphing needs "
-            f"at least {FEWEST_POINTS}. Give a set with dense ones, such as `prepare london` makes, "
-            "or use `passport select`."
+            f"at least {FEWEST_POINTS}. Give a set with dense ones, such as `prepare london` "
+            "makes, or use `passport select`."
         )
     if len(photos) < 2:
         raise UserError(

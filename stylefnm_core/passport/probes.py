@@ -101,5 +101,7 @@ def _cross_validated(features: NDArray, positive: NDArray, rows: Sequence[Row]) 
     for fold in range(FOLDS):
         out = people % FOLDS == fold
         if len(set(positive[~out])) == 2:
-            right[out] = (fit_svm(features[~out], positive[~out])(features[out]) > 0) == positive[out]
+            right[out] = (fit_svm(features[~out], positive[~out])(features[out]) > 0) == positive[
+                out
+            ]
     return 50 * float(right[positive].mean() + right[~positive].mean())

@@ -35,7 +35,7 @@ def write_report(
     kept: pa.Table,
     probes: Probes,
 ) -> None:
-    rules, folder, recognizer = source.rules, manifest.folder, workshop.recognizer
+    rules, folder, judge = source.rules, manifest.folder, workshop.judge
     passed, dropped = rules.filter(scores)
     own, strip = source.explain(workshop, manifest, kept)
     tallies = [rules.tally(table) for table in (scores, passed, kept)]
@@ -44,8 +44,8 @@ def write_report(
     for group in rules.groups:
         counts = zip(("candidates", "passed", "kept"), tallies, strict=True)
         groups[group] = {name: tally[group] for name, tally in counts} | extra.get(group, {})
-        if recognizer and len(samples[group]) > 1:
-            features = embedded(recognizer, samples[group])
+        if judge and len(samples[group]) > 1:
+            features = embedded(judge, samples[group])
             cosines = features @ features.T - 2 * np.eye(len(features))
             groups[group]["nearest cosine"] = float(cosines.max(1).mean())
     figures = {
@@ -111,7 +111,10 @@ def _table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> list[str]:
     cells = [[title, *heads]]
     cells += [[name, *(_cell(row.get(head)) for head in heads)] for name, row in rows.items()]
     first, *widths = (max(map(len, each)) for each in zip(*cells, strict=True))
-    return ["", *("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells)]
+    return [
+        "",
+        *("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells),
+    ]
 
 
 def _cell(value: float | None) -> str:

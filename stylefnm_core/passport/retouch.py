@@ -35,7 +35,9 @@ def ramp(values: NDArray, start: float, stop: float) -> Floats:
 
 def oval(row: float, half_width: float, half_height: float) -> Floats:
     """Each pixel's distance from a point on the midline: 1 on a slightly square oval."""
-    return np.asarray(((ACROSS / half_width) ** 3 + np.abs((Y - row) / half_height) ** 3) ** (1 / 3))
+    return np.asarray(
+        ((ACROSS / half_width) ** 3 + np.abs((Y - row) / half_height) ** 3) ** (1 / 3)
+    )
 
 
 FACE = oval(152, 46, 58)  # brows to chin, and inside anybody's outline

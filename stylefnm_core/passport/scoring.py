@@ -8,17 +8,27 @@ from numpy.typing import NDArray
 
 from stylefnm_core.data.manifest import OK, row_crop
 from stylefnm_core.faces import measures
+from stylefnm_core.faces.regions import box
 from stylefnm_core.faces.templates import PASSPORT, Image
 from stylefnm_core.passport.options import FRONTAL_AT_MOST
 from stylefnm_core.passport.probes import GENDERS, Probes, Row, embedded, label, mouth_features
 
-MEASURES = ("yaw", "smile", "evenness", "sharpness", "background", "clutter", "asymmetry", "skin_tone")
+MEASURES = (
+    "yaw",
+    "smile",
+    "evenness",
+    "sharpness",
+    "background",
+    "clutter",
+    "asymmetry",
+    "skin_tone",
+)
 SCORES = pa.schema(
     [
         ("found", pa.bool_()),
         ("held_out", pa.bool_()),
         ("coloured", pa.bool_()),
-        *((name, pa.float32()) for name in (*MEASURES, "femininity")),
+        *((name, pa.float32()) for name in (*MEASURES, "side_light", "femininity")),
         ("gender", pa.string()),
         ("skin_band", pa.string()),
         ("person", pa.string()),  # the balancer spreads its choice over these
@@ -61,6 +71,7 @@ def _record(row: Row, probes: Probes) -> Row:
         "yaw": abs(float(measures.yaw(landmarks))),
         "smile": float(smile(mouth_features(passport))) if smile else _teeth(passport),
         "evenness": measures.light_evenness(passport),
+        "side_light": _side_light(passport),
         "sharpness": measures.sharpness(passport),
         "background": background,
         "clutter": clutter,
@@ -69,6 +80,13 @@ def _record(row: Row, probes: Probes) -> Row:
         "skin_band": measures.skin_band(tone),
         "gender": label(row, "gender"),
     }
+
+
+def _side_light(passport: Image) -> float:
+    """How much brighter the face's left half is than its right, as a share of both."""
+    left, top, right, bottom = box("face", len(passport))
+    halves = [half.mean() for half in np.hsplit(passport[top:bottom, left:right], 2)]
+    return float((halves[0] - halves[1]) / (sum(halves) + 1))
 
 
 def _teeth(passport: Image) -> float:

@@ -33,7 +33,9 @@ class Selection:
     def rows(self, folder: str, records: Sequence[Row]) -> list[Row]:
         return stored_rows(self.manifest.folder, dict(enumerate(self.manifest.shards)), records)
 
-    def explain(self, workshop: Workshop, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
+    def explain(
+        self, workshop: Workshop, made: Manifest, kept: pa.Table
+    ) -> tuple[Row, bytes | None]:
         return {}, None
 
 

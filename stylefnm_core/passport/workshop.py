@@ -35,7 +35,7 @@ class Workshop:
     folder: str
     mapper: Mapper
     progress: Callable[[str, int, int], None]
-    recognizer: "Expert | None"  # for the report's cosines
+    judge: "Expert | None"  # for the report's cosines
 
     def claim(self, identity: dict[str, Any]) -> None:
         """Mark the folder as this build's. Anything else in it is refused."""
@@ -84,7 +84,9 @@ class Source(Protocol):
         """The manifest rows of candidates, which come in order of chunk."""
         ...
 
-    def explain(self, workshop: Workshop, made: Manifest, kept: pa.Table) -> tuple[Row, bytes | None]:
+    def explain(
+        self, workshop: Workshop, made: Manifest, kept: pa.Table
+    ) -> tuple[Row, bytes | None]:
         """The method's own figures for the report, and its before-and-after picture."""
         ...
 

@@ -25,7 +25,10 @@ def weights():
     torch.manual_seed(0)
     shapes = {"synthesis.b4.const": (WIDTHS[0], 4, 4)}
     for depth, inputs in enumerate((INPUTS, LATENT)):
-        shapes |= {f"mapping.fc{depth}.weight": (LATENT, inputs), f"mapping.fc{depth}.bias": (LATENT,)}
+        shapes |= {
+            f"mapping.fc{depth}.weight": (LATENT, inputs),
+            f"mapping.fc{depth}.bias": (LATENT,),
+        }
     for level, width in enumerate(WIDTHS):
         size = 4 << level
         layers = {"conv0": (width, WIDTHS[level - 1], 3)} if level else {}
@@ -130,10 +133,14 @@ def rosinality(weights):
 def assert_draws(address, weights, **settings):
     z = torch.randn(INPUTS)
     expected = reference(weights, z, **settings)
-    torch.testing.assert_close(open_generator(address).decoder(z[None])[0], expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        open_generator(address).decoder(z[None])[0], expected, atol=1e-4, rtol=0
+    )
 
 
-def test_nvidias_pickle_draws_the_same_image_and_its_source_is_not_run(weights, nvidia_file, tmp_path):
+def test_nvidias_pickle_draws_the_same_image_and_its_source_is_not_run(
+    weights, nvidia_file, tmp_path
+):
     assert_draws(nvidia_file(weights), weights, clamp=2)
     assert not (tmp_path / "ran").exists()
 
@@ -146,7 +153,9 @@ def test_rosinalitys_checkpoint_draws_the_same_image(weights, tmp_path, zipped):
 
 
 @pytest.mark.parametrize("nested", [False, True], ids=["beside", "inside a tensor"])
-def test_a_pickle_that_names_other_code_is_refused_and_not_run(weights, nvidia_file, tmp_path, nested):
+def test_a_pickle_that_names_other_code_is_refused_and_not_run(
+    weights, nvidia_file, tmp_path, nested
+):
     class Opens:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")

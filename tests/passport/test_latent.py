@@ -28,7 +28,7 @@ from tests.runs import ROOT
 pytestmark = pytest.mark.slow
 
 OPTIONS = PassportOptions(
-    count=60, samples=600, recognizer="none", min_background=150, max_clutter=60, max_smile=9
+    count=60, samples=600, judge="none", min_background=150, max_clutter=60, max_smile=9
 )
 
 

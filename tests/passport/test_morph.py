@@ -72,7 +72,9 @@ def test_training_refuses_morphs_of_somebody_held_out_elsewhere(london, morphs, 
     training_sources({"wild": [london], "normal": [str(morphs)]})
     parent = json.loads(next(Manifest.open(str(morphs)).rows())["attributes"]["parents"])[0]
     rows = Manifest.open(london).rows()
-    other = rewritten((r | {"split": "test"} if r["subject"] == parent else r for r in rows), tmp_path)
+    other = rewritten(
+        (r | {"split": "test"} if r["subject"] == parent else r for r in rows), tmp_path
+    )
     with pytest.raises(UserError, match=f"made from {parent}"):
         training_sources({"wild": [other], "normal": [str(morphs)]})
 

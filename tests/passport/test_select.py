@@ -21,7 +21,7 @@ from stylefnm_core.passport.options import PassportOptions
 from stylefnm_core.passport.probes import Probes, label
 from stylefnm_core.passport.scoring import score
 
-HEADS = ["--recognizer", "none", "--min-sharpness", "15"]  # rendered skin has no texture
+HEADS = ["--judge", "none", "--min-sharpness", "15"]  # rendered skin has no texture
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,9 @@ def test_it_picks_frontals_by_their_pixels_and_train_takes_them(crowd, tmp_path,
     blind = altered(
         crowd,
         tmp_path / "blind",
-        lambda row: row | hidden | {"attributes": {"gender": row["attributes"]["gender"][0].upper()}},
+        lambda row: (
+            row | hidden | {"attributes": {"gender": row["attributes"]["gender"][0].upper()}}
+        ),
     )
     out = str(tmp_path / "set")
     passport.main(["select", blind, "--count", "24", "--out", out, *HEADS])
@@ -109,7 +111,7 @@ def test_a_shortage_is_named_and_the_offer_costs_no_new_scoring(crowd, tmp_path,
 
 def test_shards_of_another_choice_are_not_resumed(crowd, tmp_path):
     def build(count):
-        options = PassportOptions(count=count, recognizer="none", min_sharpness=15)
+        options = PassportOptions(count=count, judge="none", min_sharpness=15)
         build_passport_set("select", crowd, str(tmp_path), options, in_process)
         return len(list(Manifest.open(str(tmp_path)).rows()))
 
@@ -123,7 +125,11 @@ def test_probes_learn_smile_and_gender_from_labels(crowd, recognizers, tmp_path)
 
     probes = Probes.fit(Manifest.open(crowd), load_expert(recognizers["expert"]))
     prepare("heads", "40", str(tmp_path), PrepareOptions(seed=1, photos=5, test_people=0))
-    rows = [r for r in Manifest.open(str(tmp_path)).rows() if abs(r["yaw"]) < 15 and r["split"] == "train"]
+    rows = [
+        r
+        for r in Manifest.open(str(tmp_path)).rows()
+        if abs(r["yaw"]) < 15 and r["split"] == "train"
+    ]
     records = score([row | {"attributes": {}} for row in rows], probes).to_pylist()
     pairs = list(zip(rows, records, strict=True))
     smiles = [(label(row, "expression") == "smiling") == (got["smile"] > 0) for row, got in pairs]
@@ -147,7 +153,7 @@ def test_mistakes_are_explained_and_write_nothing(crowd, tmp_path, refused):
         (["latent", crowd, "--samples", 300], "more than --samples"),
         (["latent", crowd], "holds no finished bundle"),
     ]:
-        assert expected in refused(*words, "--out", out, "--recognizer", "none")
+        assert expected in refused(*words, "--out", out, "--recognizer", "none", "--judge", "none")
         assert not out.exists()
     shutil.copytree(crowd, out)
     before = files(out)

@@ -11,7 +11,9 @@ def test_it_finds_the_plane_of_scikit_learn(count, size, cost):
     points = random.normal(3, 5, (count, size))
     positive = points[:, :3].sum(1) + random.normal(0, 4, count) > 14
     unit = (points - points.mean(0)) / np.sqrt(points.var(0).sum())
-    theirs = LinearSVC(C=cost, class_weight="balanced", intercept_scaling=1e3, tol=1e-12, dual=False)
+    theirs = LinearSVC(
+        C=cost, class_weight="balanced", intercept_scaling=1e3, tol=1e-12, dual=False
+    )
     expected = theirs.fit(unit, positive).decision_function(unit)
     plane = fit_svm(points, positive, cost)
     np.testing.assert_allclose(plane(points), expected, atol=1e-3)

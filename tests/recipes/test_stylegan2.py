@@ -22,7 +22,10 @@ def config(heads):
 def test_the_losses_are_the_non_saturating_logistic_ones(config):
     recipe = StyleGAN2(config(), [], torch.device("cpu"))
     reals, fakes = torch.rand(2, 4, 3, 32, 32)
-    part, real, fake = Part({"wild_images": reals}, 0, 0, 0, 1), *map(recipe.critics, (reals, fakes))
+    part, real, fake = (
+        Part({"wild_images": reals}, 0, 0, 0, 1),
+        *map(recipe.critics, (reals, fakes)),
+    )
     entropy, one = F.binary_cross_entropy_with_logits, torch.ones_like(real)
     expected = entropy(real, one) + entropy(fake, 1 - one)
     torch.testing.assert_close(recipe.critic_terms(part, fakes)["loss"], expected)
