@@ -15,7 +15,7 @@ EXTREMES, MOST_EXTREMES = 0.1, 10_000  # each of an SVM's two sets: a share of t
 FEWEST_SMILES = 20
 SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
 THUMBNAIL = 32
-HEAD, CORNERS = np.s_[3:30, 6:26], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
+HEAD, CORNERS = np.s_[6:28, 9:23], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
 # What a usual difference in each costs, beside a step of one deviation in W. Set on rendered heads.
 FACE_COST, CORNER_COST = 3000.0, 1000.0
 LEVEL_SHARE = 0.3  # of that, for the corners' mean; the rest is their pattern and colour

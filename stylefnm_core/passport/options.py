@@ -25,7 +25,7 @@ LIMITS: dict[str, dict[str, float]] = {
         "min_background": 245,
         "max_clutter": 20,
     },
-    "select": {"max_yaw": 10, "max_smile": 0, "min_evenness": 0.9, "min_sharpness": 40},
+    "select": {"max_yaw": 10, "max_smile": 0, "min_evenness": 0.8, "min_sharpness": 35},
 }
 
 

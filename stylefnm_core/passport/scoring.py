@@ -36,7 +36,7 @@ SCORES = pa.schema(
 )
 
 LIPS = np.s_[90:106, 56:72]
-TEETH = 0.15  # above 95% of the neutral photos of London's training people
+TEETH = 0.2  # twice what 95% of the neutral photos of London's training people stay under
 
 
 def score(rows: Sequence[Row], probes: Probes) -> pa.Table:

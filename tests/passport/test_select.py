@@ -21,7 +21,7 @@ from stylefnm_core.passport.options import PassportOptions
 from stylefnm_core.passport.probes import Probes, label
 from stylefnm_core.passport.scoring import score
 
-HEADS = ["--judge", "none", "--min-sharpness", "15"]  # rendered skin has no texture
+HEADS = ["--judge", "none"]
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,7 @@ def test_a_shortage_is_named_and_the_offer_costs_no_new_scoring(crowd, tmp_path,
 
 def test_shards_of_another_choice_are_not_resumed(crowd, tmp_path):
     def build(count):
-        options = PassportOptions(count=count, judge="none", min_sharpness=15)
+        options = PassportOptions(count=count, judge="none")
         build_passport_set("select", crowd, str(tmp_path), options, in_process)
         return len(list(Manifest.open(str(tmp_path)).rows()))
 
