@@ -139,6 +139,8 @@ class Config:
                     f"The method {self.method} takes no '{name}'. Leave it out, and start from "
                     "that method's preset."
                 )
+        if self.judge and not self.encodes:
+            raise UserError(f"The method {self.method} takes no 'judge'. Leave it out.")
         if not 4 <= len(self.decoder.widths) <= 9:
             raise UserError("'decoder.widths' needs 4 to 9 values, for 32 to 1024 px.")
         regions = self.critics.regions

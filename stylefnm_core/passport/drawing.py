@@ -47,7 +47,8 @@ class Painter:
     @torch.no_grad()
     def rows(self, latents: Latents, numbers: Sequence[int]) -> list[Row]:
         """A face's number decides its noise, so that an edit keeps its hair and freckles."""
-        decoder, rows = self.decoder.to(device()), []
+        decoder = self.decoder.to(device())
+        rows: list[Row] = []
         batch = max(1, BATCH_PIXELS[device().type] // decoder.resolution**2)
         for start in range(0, len(latents), batch):
             w, these = latents[start : start + batch], numbers[start : start + batch]
@@ -66,15 +67,13 @@ class Painter:
     def _row(self, image: Image, number: int) -> Row:
         row = {"source": f"latent/{self.seed}/{number:07d}", "split": "train", "attributes": {}}
         face = self.detector and self.detector.main_face(image)
-        if self.detector and not face:
-            return row | {"status": "no_face"}
         landmarks = face.landmarks if face else PASSPORT.resized(len(image)).points
         transform = similarity(landmarks, LOOSE.points)
         # The edge is repeated: black would be learned as part of a passport photo's background.
         size = LOOSE.width, LOOSE.height
         crop = cv2.warpAffine(image, transform, size, None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
         return row | {
-            "status": OK,
+            "status": OK if face or not self.detector else "no_face",
             "crop": encode_crop(np.asarray(crop)),
             "landmarks": moved(landmarks, transform).ravel().tolist(),
         }

@@ -50,7 +50,7 @@ def fit_editor(
 ) -> Editor:
     """`latents_of(indices)` fetches the ws of those rows of `scores`. `thumbnails` are the first
     rows' passport crops, at THUMBNAIL pixels."""
-    sample = np.arange(min(len(scores), 2 * MOST_EXTREMES))
+    sample = np.arange(min(len(scores), max(len(thumbnails), 2 * MOST_EXTREMES)))
     latents = latents_of(sample).astype(np.float64)
 
     def plane(merit: NDArray) -> Plane:
@@ -98,8 +98,8 @@ def fit_editor(
     predicted = np.vstack([to_axes @ pattern, corners.mean(0) - centre @ to_axes @ pattern])
     flatten = -corner_cost * predicted @ np.linalg.solve(costs, pattern).T
     flatten -= flatten @ watched.T @ steps
-    *edits, tan = steps[: len(normals) + 1] @ from_axes.T
-    return Editor(*map(np.array, (normals, targets, edits)), flatten @ from_axes.T, tan)
+    steps, flatten, count = steps @ from_axes.T, flatten @ from_axes.T, len(normals)
+    return Editor(np.array(normals), np.array(targets), steps[:count], flatten, steps[count])
 
 
 def keeping_skin(editor: Editor, latents: Latents, tone: Callable[[Latents], float]) -> Editor:

@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
@@ -74,9 +74,15 @@ class Workshop:
 class Source(Protocol):
     """One of the three methods. It is pickled to the workers."""
 
-    identity: dict[str, Any]  # all that decides its candidates
-    people: Sequence[str]  # hashes of the real people behind synthetic faces
     rules: Rules
+
+    @property
+    def identity(self) -> Mapping[str, Any]:
+        """All that decides its candidates."""
+
+    @property
+    def people(self) -> Sequence[str]:
+        """Hashes of the real people behind synthetic faces."""
 
     def candidates(self, workshop: Workshop, count: int) -> pa.Table: ...
 

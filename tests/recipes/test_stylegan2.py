@@ -53,7 +53,7 @@ def test_max_yaw_leaves_out_turned_faces(heads):
         training_sources({"wild": [heads]}, 0)
 
 
-@pytest.mark.parametrize("name", ["normal", "experts"])
+@pytest.mark.parametrize("name", ["normal", "experts", "judge"])
 def test_inputs_that_it_would_ignore_are_refused(config, name):
     with pytest.raises(UserError, match=f"takes no '{name}'"):
         config({name: "sface"}).check()
