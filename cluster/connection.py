@@ -38,6 +38,7 @@ def loopback_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
     }
 
 
@@ -77,6 +78,13 @@ def connected() -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def on_this_node() -> dict[str, str]:
+    """A label selector."""
+    import ray
+
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 def quiet_ray_data() -> None:

@@ -10,6 +10,8 @@ from stylefnm_core.errors import UserError
 from stylefnm_core.mapping import Item, Result, in_process
 
 FEWEST_ITEMS = 8  # fewer are done before Ray would have started
+# Without max_calls, Ray starts a new process for each task that has a GPU.
+GPU_TASK = {"num_cpus": 1, "num_gpus": 1, "max_calls": 0}
 
 
 def on_ray(work: Callable[[Item], Result], items: Sequence[Item], **needs: Any) -> Iterator[Result]:
@@ -59,5 +61,4 @@ class LazyRayOnGpus(LazyRay):
     def needs(self) -> dict[str, Any]:
         from cluster.placement import whole_cluster
 
-        # Without max_calls, Ray starts a new process for each task that has a GPU.
-        return {"num_cpus": 1, "num_gpus": 1, "max_calls": 0} if whole_cluster()["GPU"] else {}
+        return GPU_TASK if whole_cluster()["GPU"] else {}

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import signal
 import uuid
 import warnings
 from collections.abc import Callable
@@ -15,7 +16,9 @@ import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
 from ray.util.queue import Empty, Queue
 
+from cluster.connection import on_this_node
 from cluster.placement import Resources
+from cluster.rendezvous import Rendezvous
 from cluster.streaming import stream
 from stylefnm_core import storage
 from stylefnm_core.data.batches import Feed
@@ -67,11 +70,12 @@ def train_on_ray(
     """A restarted worker resumes from the run's own checkpoints, so Ray Train keeps none."""
     config = plan.config
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    reports = Queue(actor_options={"num_cpus": 0})
+    reports = Queue(actor_options={"num_cpus": 0, "label_selector": on_this_node()})
     scratch = storage.join(plan.run.path, "ray")  # Ray Train wants a folder that all nodes see
     trainer = ray.train.torch.TorchTrainer(
         _worker,
         train_loop_config={"work": ray.put(Work(plan, feed, validate, reports))},
+        torch_config=Rendezvous(),
         scaling_config=ScalingConfig(
             num_workers=config.workers, use_gpu="GPU" in needs, resources_per_worker=needs
         ),
@@ -96,6 +100,7 @@ def train_on_ray(
             else:
                 report(message)
 
+    on_interrupt = signal.getsignal(signal.SIGINT)
     with ThreadPoolExecutor(1) as pool:
         relaying = pool.submit(relay)
         try:
@@ -103,7 +108,10 @@ def train_on_ray(
         except WorkerGroupError as error:
             failures = error.worker_failures.values()
             raise next((f for f in failures if isinstance(f, UserError)), error) from None
+        except SystemExit:  # Ray Train answers Ctrl-C by exiting with success
+            raise KeyboardInterrupt from None
         finally:
             running = False
+            signal.signal(signal.SIGINT, on_interrupt)
     storage.remove_folder(scratch)
     relaying.result()

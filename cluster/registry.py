@@ -1,7 +1,6 @@
 """From an address in MLflow's model registry to a bundle on this machine."""
 
 import hashlib
-import logging
 import os
 import re
 import tempfile
@@ -29,21 +28,17 @@ def local_bundle(address: str, home: str = ".") -> str:
             f"{address} is no registry address. Write models:/NAME@ALIAS or models:/NAME/VERSION."
         )
     uri = _registry(address, Path(home).absolute())
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    from mlflow import MlflowClient
+    from cluster.tracking import cause_of, mlflow_client
 
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
     try:
-        client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or uri, uri)
+        client = mlflow_client(os.environ.get("MLFLOW_TRACKING_URI") or uri, uri)
         if wanted["alias"]:
             version = client.get_model_version_by_alias(wanted["name"], wanted["alias"])
         else:
             version = client.get_model_version(wanted["name"], wanted["version"])
         folder = _downloaded(client, version, uri)
-    except Exception as error:  # each store has its own, and their text may hold a password
-        cause = getattr(error, "error_code", type(error).__name__)
+    except Exception as error:
+        cause = cause_of(error)
         if cause in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise UserError(
                 f"The registry has no {address}, or has lost its files. Check the name and the "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import ray
 
-from cluster.connection import quiet_ray_data
+from cluster.connection import on_this_node, quiet_ray_data
 from stylefnm_core.data.batches import Feed, Loader, Share
 
 STEPS_A_BLOCK = 32
@@ -38,7 +38,7 @@ def stream(feed: Feed, rank: int, steps: range) -> Iterator[Share]:
         batch_size=1,
         compute=ray.data.ActorPoolStrategy(size=1),
         num_cpus=0,  # the workers may hold every CPU
-        label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
+        label_selector=on_this_node(),
     )
     for block in blocks.iter_batches(batch_size=None):
         for arrays in zip(*block.values(), strict=True):

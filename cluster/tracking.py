@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from stylefnm_core import storage
 from stylefnm_core.config import Config, flatten
@@ -18,36 +19,54 @@ from stylefnm_core.errors import UserError
 EXPERIMENT = "stylefnm"
 
 
+def mlflow_client(tracking: str, registry: str | None = None) -> Any:
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    # MLflow's seven retries would take four minutes to report a wrong address.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    return MlflowClient(tracking, registry)
+
+
+def cause_of(error: Exception) -> str:
+    """Each store has errors of its own, and their text may hold a password."""
+    return getattr(error, "error_code", type(error).__name__)
+
+
 class Tracker:
     def __init__(self, home: str) -> None:
         """Connects. Without MLFLOW_TRACKING_URI, everything is kept in the folder `home`."""
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-        # MLflow's seven retries would take four minutes to report a wrong address.
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
-        from mlflow import MlflowClient, MlflowException
-
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
         configured = os.environ.get("MLFLOW_TRACKING_URI")
         uri = configured or f"sqlite:///{home}/mlflow.db"
         self.address = re.sub(r"//[^/]*@|\?.*", lambda m: "//" * m[0].startswith("/"), uri)
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
-        try:
-            self.client = MlflowClient(uri)
+        with self._refusing():
+            self.client = mlflow_client(uri)
             known = self.client.get_experiment_by_name(name)
             self.experiment = (
                 known.experiment_id
                 if known
                 else self.client.create_experiment(name, None if configured else f"{home}/mlruns")
             )
-        except MlflowException as error:
+        if known and known.lifecycle_stage != "active":
             raise UserError(
-                f"Cannot use MLflow at {self.address} ({error.error_code}). Correct "
+                f"The experiment '{name}' in {self.address} has been deleted. Restore it, or set "
+                "MLFLOW_EXPERIMENT_NAME to another."
+            )
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise UserError(
+                f"Cannot use MLflow at {self.address} ({cause_of(error)}). Correct "
                 "MLFLOW_TRACKING_URI, or unset it to track in a local file."
             ) from None
 
-    @contextlib.contextmanager
-    def run(self, key: str, out: str, config: Config) -> Iterator[None]:
-        """The MLflow run tagged with `key`: the same one again when training resumes."""
+    def _start(self, key: str, out: str, config: Config) -> None:
         from mlflow.entities import Param
 
         earlier = self.client.search_runs([self.experiment], f"tags.stylefnm_run = '{key}'")
@@ -62,7 +81,14 @@ class Tracker:
             self.client.log_batch(
                 self.id, params=[Param(k, str(v)) for k, v in fixed(config).items()]
             )
-        self.client.log_dict(self.id, flatten(config), "config.yaml")
+
+    @contextlib.contextmanager
+    def run(self, key: str, out: str, config: Config) -> Iterator[None]:
+        """The MLflow run tagged with `key`: the same one again when training resumes."""
+        with self._refusing():
+            self._start(key, out, config)
+        with _outage_is_a_warning():
+            self.client.log_dict(self.id, flatten(config), "config.yaml")
         status = "FAILED"
         try:
             yield
@@ -137,5 +163,4 @@ def _outage_is_a_warning() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = getattr(error, "error_code", type(error).__name__)  # its text may hold a password
-        print(f"warning: MLflow missed a record ({cause}).", file=sys.stderr)
+        print(f"warning: MLflow missed a record ({cause_of(error)}).", file=sys.stderr)

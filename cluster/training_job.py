@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from cluster.connection import cluster_address
-from cluster.mapping import LazyRay
+from cluster.mapping import GPU_TASK, LazyRay, on_ray
 from cluster.placement import this_machine, whole_cluster, worker_needs
 from cluster.tracking import Tracker
 from stylefnm_core import storage
@@ -21,10 +21,12 @@ from stylefnm_core.data.features import cache_features, cache_folder
 from stylefnm_core.evaluation.demo_result import demo_result
 from stylefnm_core.evaluation.held_out import Validator
 from stylefnm_core.evaluation.samples import sample_grid
+from stylefnm_core.formats import CHECKPOINT
 from stylefnm_core.mapping import Mapper, in_process
+from stylefnm_core.models.weights import read_weights
 from stylefnm_core.training.checkpoints import final_bundle
 from stylefnm_core.training.demo_inputs import demo_names, with_demo_inputs
-from stylefnm_core.training.loop import Hooks, Report, train
+from stylefnm_core.training.loop import Hooks, Report, Validate, train
 from stylefnm_core.training.plan import Plan, identify
 from stylefnm_core.training.run_folder import RunFolder
 
@@ -41,32 +43,39 @@ def training_job(config: Config, out: str, home: str, progress: Callable[..., No
     """Start or continue the run in `out`. Calls `progress(stage, done, total, note="")`."""
     config.check()
     run = RunFolder(storage.absolute(out))
-    identity = identify(config)
+    identity = identify(config, run)
     run.check(identity, config.steps)
     outcome = Outcome(run)
-    if run.is_finished(config.steps):
+    if run.finished_steps() == config.steps:
         return outcome
+    if step := run.last_step():
+        read_weights(CHECKPOINT, run.checkpoint(step))  # damage is due now, not in the workers
     plan = None if demo_names(config) else Plan.of(config, run)
-    on_ray = config.backend == "ray"
+    with_ray = config.backend == "ray"
     with LazyRay() as ray, contextlib.ExitStack() as stack:
-        if not (on_ray and cluster_address()):
+        if not (with_ray and cluster_address()):
             needs = worker_needs(config, this_machine())
             config.check_batch()
-        tracker = Tracker(home) if on_ray or importlib.util.find_spec("mlflow") else None
-        if on_ray:
+        tracker = Tracker(home) if with_ray or importlib.util.find_spec("mlflow") else None
+        if with_ray:
             ray.connect()
             needs = worker_needs(config, whole_cluster())
             config.check_batch()
-        mapper: Mapper = ray if on_ray else in_process
+        mapper: Mapper = ray if with_ray else in_process
         key = run.claim(identity)
         if tracker:
             stack.enter_context(tracker.run(key, run.path, config))
             outcome.tracking = f"run {tracker.id} in {tracker.address}"
         if plan is None:
             plan = Plan.of(with_demo_inputs(config, f"{run.path}/demo", mapper, progress), run)
-        feed = build_feed(plan, mapper, progress)
+        device = torch.device("cuda" if "GPU" in needs else "cpu")
+        if with_ray and "GPU" in needs:
+            mapper = functools.partial(on_ray, **GPU_TASK)
+        feed = build_feed(plan, mapper, progress, device.type)
         wild = [source.manifest for source in plan.sources["wild"]]
-        validate = Validator(wild, plan.experts, plan.judge) if config.encodes else sample_grid
+        validate: Validate = sample_grid
+        if config.encodes:
+            validate = Validator(wild, plan.experts, plan.judge, plan.lineage.people)
 
         def report(news: Report) -> None:
             outcome.scalars |= news.scalars
@@ -79,22 +88,23 @@ def training_job(config: Config, out: str, home: str, progress: Callable[..., No
                     tracker.upload(news.checkpoint, "checkpoint")
 
         progress("Training", run.last_step(), config.steps, "starting")
-        if on_ray:
+        if with_ray:
             from cluster.ray_training import train_on_ray
 
             train_on_ray(plan, feed, validate, report, needs)
         else:
-            device = torch.device("cuda" if "GPU" in needs else "cpu")
             train(plan, functools.partial(map, Loader(feed, 0)), Hooks(validate, report), device)
         _finish(plan, DEMO_HEADS in config.wild, tracker, outcome)
     return outcome
 
 
-def build_feed(plan: Plan, mapper: Mapper, progress: Callable[..., None]) -> Feed:
+def build_feed(
+    plan: Plan, mapper: Mapper, progress: Callable[..., None], device: str = "cpu"
+) -> Feed:
     sources = [source for listed in plan.sources.values() for source in listed]
     caches = {s.manifest.folder: cache_folder(s.manifest, plan.run.path) for s in sources}
     show = functools.partial(progress, "Encoding faces")
-    cache_features(sources, plan.experts, caches, mapper, show)
+    cache_features(sources, plan.experts, caches, mapper, show, device)
     return Feed(plan.config, plan.sources, tuple(expert.key for expert in plan.experts), caches)
 
 

@@ -30,20 +30,21 @@ def configure(argv: list[str]) -> tuple[Config, str]:
     name = from_file.pop("preset", None)
     name, changes = arguments.preset or name, from_file | given
     asked = override(Config(), changes)
-    if name or not asked.init:
-        name = str(name or ("small" if asked.wild or asked.normal else "demo")).lower()
-        base = preset(name)
-    else:
-        name, base = "fine-tuned", _settings_of(asked.init)
+    if not name and not asked.init:
+        name = "small" if asked.wild or asked.normal else "demo"
+    out = lasting(arguments.out or f"runs/{str(name or 'fine-tuned').lower()}")
+    base = preset(str(name)) if name else _settings_of(str(asked.init), out)
     config = override(base, changes)
     config.check()
-    return config, lasting(arguments.out or f"runs/{name}")
+    return config, out
 
 
-def _settings_of(model: str) -> Config:
+def _settings_of(init: str, out: str) -> Config:
     """How a model was made and trained, but not on what, nor where."""
     from stylefnm_core.formats import model_format
+    from stylefnm_core.training.run_folder import RunFolder
 
+    model = RunFolder(out).parent(init)
     stored: dict[str, Any] = model_format(model).read(model)["config"]
     own = ("wild", "normal", "judge", "backend", "workers", "zero", "device", "precision")
     return override(Config(), {name: value for name, value in stored.items() if name not in own})

@@ -41,7 +41,7 @@ def read_features(cache: str, expert_key: str, shard: Shard, rows: NDArray) -> N
     return np.asarray(stored["features"][np.searchsorted(stored["rows"], rows)])
 
 
-def _embed_shard(expert: "Expert", job: tuple[str, Shard, str]) -> None:
+def _embed_shard(expert: "Expert", device: str, job: tuple[str, Shard, str]) -> None:
     folder, shard, cache = job
     table = Manifest(folder, (), {}).read(shard, ["crop", "landmarks", "split", "status"])
     rows = {
@@ -51,6 +51,7 @@ def _embed_shard(expert: "Expert", job: tuple[str, Shard, str]) -> None:
     }
     crops = np.stack([row_crop(row, expert.template) for row in rows.values()])
     mirrored = np.ascontiguousarray(crops[:, :, ::-1])
+    expert = expert.to(device)
     features = np.stack([expert.embed(crops), expert.embed(mirrored)], axis=1)
     data = safetensors.numpy.save({"rows": np.array([*rows]), "features": features})
     storage.write(storage.join(cache, _name(expert.key, shard)), data)
@@ -62,6 +63,7 @@ def cache_features(
     caches: dict[str, str],
     mapper: Mapper,
     progress: Callable[[int, int], None],
+    device: str,
 ) -> None:
     """Fill in whatever `caches`, by manifest folder, lacks."""
     needed = {
@@ -81,6 +83,6 @@ def cache_features(
     ]
     done = 0
     for expert, missing in zip(experts, jobs, strict=True):
-        for _ in mapper(functools.partial(_embed_shard, expert), missing):
+        for _ in mapper(functools.partial(_embed_shard, expert, device), missing):
             done += 1
             progress(done, sum(map(len, jobs)))

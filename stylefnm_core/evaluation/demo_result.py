@@ -17,7 +17,9 @@ PICTURED_YAWS = (-90, -60, -30, 0, 30, 60, 90, -90, 60, 90)
 
 def demo_result(bundle: Bundle, heads: Manifest, judge: Expert) -> tuple[dict[str, Any], bytes]:
     """Only probes are normalized; the gallery is each head's real passport shot."""
-    faces = HeldOut.of([heads], "test", people=sys.maxsize, probes_each=sys.maxsize)
+    faces = HeldOut.of(
+        [heads], "test", people=sys.maxsize, probes_each=sys.maxsize, seen=bundle.lineage.people
+    )
     outputs = redraw(bundle.decoder, embed_rows(bundle.experts, faces.probe_rows))
     judged = faces.judged(judge, outputs)
     sizes = np.array([abs(round(face.yaw or 0)) for face in judged.protocol.faces])

@@ -1,6 +1,6 @@
 """Scoring a decoder during training, on people that it never trained on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,8 @@ from stylefnm_core.evaluation.protocols.protocol import identification, person_n
 from stylefnm_core.experts import Expert
 from stylefnm_core.faces.templates import PASSPORT
 from stylefnm_core.inference.redraw import embed_outputs, embed_rows, redraw
-from stylefnm_core.models.bundle import person_hash
 from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.people import person_hash
 from stylefnm_core.sheets import sheet
 
 PROBES, PROBES_A_PERSON, PICTURED = 128, 4, 12
@@ -36,9 +36,19 @@ class HeldOut:
 
     @classmethod
     def of(
-        cls, manifests: Iterable[Manifest], split: str, *, people: int, probes_each: int
+        cls,
+        manifests: Iterable[Manifest],
+        split: str,
+        *,
+        people: int,
+        probes_each: int,
+        seen: Collection[str] = (),
     ) -> "HeldOut":
-        """Up to so many people from each set, and so many probes of each, spread over poses."""
+        """Up to so many people from each set, and so many probes of each, spread over poses.
+
+        `seen` holds the hashes of people to leave out, such as those that a parent trained on.
+        """
+        seen = set(seen)
         faces = cls([], [], [], [])
         for manifest in manifests:
             usable = (pc.field("split") == split) & (pc.field("status") == OK)
@@ -46,7 +56,8 @@ class HeldOut:
                 Stored(**x) for x in read_labels(manifest).filter(usable).to_pylist()
             )
             gallery, probes = [], []
-            for name in sorted(photos, key=person_hash)[:people]:
+            unseen = (name for name in photos if person_hash(name) not in seen)
+            for name in sorted(unseen, key=person_hash)[:people]:
                 best, *rest = sorted(photos[name], key=frontal_first)
                 gallery += [best] if rest else []
                 others = rest or [best]
@@ -82,10 +93,16 @@ class Validator:
     """The loop's validation hook."""
 
     def __init__(
-        self, manifests: Sequence[Manifest], experts: Sequence[Expert], judge: Expert | None
+        self,
+        manifests: Sequence[Manifest],
+        experts: Sequence[Expert],
+        judge: Expert | None,
+        seen: Collection[str] = (),
     ) -> None:
         people = max(1, PROBES // PROBES_A_PERSON // len(manifests))
-        self.faces = HeldOut.of(manifests, "validation", people=people, probes_each=PROBES_A_PERSON)
+        self.faces = HeldOut.of(
+            manifests, "validation", people=people, probes_each=PROBES_A_PERSON, seen=seen
+        )
         self.unseen = bool(self.faces.probes)
         if not self.unseen:  # then there is a picture to look at, but no score
             self.faces = HeldOut.of(manifests, "train", people=PICTURED, probes_each=1)

@@ -28,7 +28,6 @@ class Engine:
         self.device = next(self.network.parameters()).device
         self.scale_loss = scale_loss
         self.loss_scale = torch.tensor(FIRST_LOSS_SCALE if scale_loss else 1.0, device=self.device)
-        self.skipped_in_a_row = torch.zeros((), device=self.device)
 
     def _held(self) -> list[Tensor]:
         """What Adam steps: the parameters, or under ZeRO this worker's flat piece of them."""
@@ -55,7 +54,6 @@ class Engine:
         """Apply the accumulated gradient. Gives 1 if the step was skipped, else 0."""
         self.skipped = torch.ones((), device=self.device)  # stands if ZeRO skips before Adam runs
         self.apply()
-        self.skipped_in_a_row = (self.skipped_in_a_row + 1) * self.skipped
         if self.scale_loss:
             self.loss_scale *= torch.where(self.skipped > 0, 0.5, LOSS_SCALE_GROWTH)
         return self.skipped

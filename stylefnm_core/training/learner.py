@@ -55,6 +55,7 @@ class Learner:
             each.load(under(f"adam/{name}/", state))
         self.clock = int(state.get("clock", 0))
         self.skipped = torch.tensor(float(state.get("skipped", 0)), device=device)
+        self.spoilt_in_a_row = torch.zeros((), device=device)  # steps with a skipped update
         self.history: list[Terms] = []
 
     def _networks(self) -> dict[str, torch.nn.Module]:
@@ -90,10 +91,12 @@ class Learner:
             )
             for piece in range(pieces)
         ]
+        skipped_before = self.skipped.clone()
         mixed = self.dtype != torch.float32
         # No cache of cast weights: they change between the updates of one step.
         with torch.autocast(self.device.type, self.dtype, enabled=mixed, cache_enabled=False):
             faces = self.recipe.step(parts, self.clock, self._update)
+        self.spoilt_in_a_row = (self.spoilt_in_a_row + 1) * (self.skipped > skipped_before)
         self.clock += 1
         self._move_average()
         return faces * config.parts
@@ -137,6 +140,3 @@ class Learner:
             if (finite := values[values.isfinite()]).numel():
                 means[name] = finite.mean().item()
         return means
-
-    def skipped_in_a_row(self) -> int:
-        return max(int(engine.skipped_in_a_row) for engine in self.engines.values())

@@ -15,7 +15,7 @@ from stylefnm_core.training.hardware import tune_process
 from stylefnm_core.training.learner import Learner
 from stylefnm_core.training.plan import Plan
 
-SKIPS_THAT_END_A_RUN = 50
+SKIPS_THAT_END_A_RUN = 30  # steps in a row; fp16 needs a dozen at most to find its scale
 
 Validate = Callable[[Decoder], tuple[dict[str, float], bytes]]  # gives scores and a PNG
 
@@ -68,10 +68,10 @@ def train(
         report = Report(learner.clock, {f"loss/{k}": v for k, v in learner.recent_means().items()})
         report.scalars["images_per_second"] = images / (time.perf_counter() - logged_time)
         report.scalars["skipped_updates"] = learner.skipped.item()
-        if (streak := learner.skipped_in_a_row()) >= SKIPS_THAT_END_A_RUN:
+        if (streak := int(learner.spoilt_in_a_row)) >= SKIPS_THAT_END_A_RUN:
             raise Diverged(
-                f"The last {streak} updates before step {learner.clock} were not finite, so none "
-                "was applied or saved. Lower --adam.rate, or use --precision fp32."
+                f"Each of the {streak} steps up to {learner.clock} had an update that was not "
+                "finite, and was skipped. Lower --adam.rate, or use --precision fp32."
             )
         if due(config.checkpoint_every):
             state = learner.state()

@@ -17,7 +17,7 @@ from stylefnm_core.training.parent import Parent
 from stylefnm_core.training.run_folder import RunFolder
 
 
-def identify(config: Config) -> dict[str, Any]:
+def identify(config: Config, run: RunFolder) -> dict[str, Any]:
     """What makes this run itself. Inputs count by content, so they may move but not change."""
 
     def data(spec: str) -> str:
@@ -32,10 +32,14 @@ def identify(config: Config) -> dict[str, Any]:
     if config.judge:
         network(config.judge)  # not part of the identity, but a mistake in it is due now
     identity = fixed(config) | {role: [*map(data, getattr(config, role))] for role in config.inputs}
-    if config.init:  # whose experts these must be
+    if not config.init:
+        return identity | {"experts": [*map(network, config.experts)]}
+    if run.parent(config.init) == config.init:
         digest = model_format(config.init).read(config.init)["sha256"]
-        return identity | {"init": f"the weights {digest[:12]}", "experts": "those of --init"}
-    return identity | {"experts": [*map(network, config.experts)]}
+        identity["init"] = f"the weights {digest[:12]}"
+    else:  # nothing is left to compare
+        del identity["init"]
+    return identity | {"experts": "those of --init"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Plan:
     def of(cls, config: Config, run: RunFolder) -> "Plan":
         specs = {role: getattr(config, role) for role in config.inputs}
         sources, people = training_sources(specs, config.max_yaw)
-        parent = Parent.open(config.init) if config.init else None
+        parent = Parent.open(run.parent(config.init)) if config.init else None
         if parent and parent.config.experts == config.experts:
             experts = parent.experts  # it carries them, wherever their files have gone
         else:

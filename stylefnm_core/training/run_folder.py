@@ -7,7 +7,7 @@ from typing import Any
 
 from stylefnm_core import storage
 from stylefnm_core.errors import UserError
-from stylefnm_core.formats import BUNDLE, RUN
+from stylefnm_core.formats import BUNDLE, RUN, model_format
 
 KEPT_CHECKPOINTS = 2
 
@@ -47,8 +47,13 @@ class RunFolder:
         for step in self.saved_steps()[:-KEPT_CHECKPOINTS]:
             storage.remove_folder(self.checkpoint(step))
 
-    def is_finished(self, steps: int) -> bool:
-        return BUNDLE.is_at(self.model) and BUNDLE.read(self.model)["config"]["steps"] == steps
+    def finished_steps(self) -> int:
+        return BUNDLE.read(self.model)["config"]["steps"] if BUNDLE.is_at(self.model) else 0
+
+    def parent(self, init: str) -> str:
+        """--init, or once that is gone, this run's last checkpoint, which carries the same."""
+        gone = not model_format(init).is_at(init)
+        return self.checkpoint(step) if gone and (step := self.last_step()) else init
 
     def check(self, identity: dict[str, Any], steps: int) -> None:
         """Refuse a folder that is neither empty nor this very run's."""
@@ -68,7 +73,13 @@ class RunFolder:
                 f"{self.path} holds a different run: {'; '.join(changes[:3])}. "
                 f"{remedy}, or repeat that run's settings to continue it."
             )
-        if (done := self.last_step()) > steps:
+        done, finished = self.last_step(), self.finished_steps()
+        if done < finished != steps:
+            raise UserError(
+                f"{self.path} holds a finished model, but no longer the checkpoint to continue it "
+                f"from. {remedy}, and give --init {self.model}."
+            )
+        if done > steps:
             raise UserError(
                 f"{self.path} holds a run at step {done}, past --steps {steps}. "
                 f"{remedy}, or raise --steps to continue it."

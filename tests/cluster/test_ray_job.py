@@ -48,22 +48,28 @@ def test_a_submitted_job_matches_plain_torch_and_outlives_its_working_dir(
     assert_alike(tmp_path / "plain", out)
 
 
-def workers_of(ray_head):
+def workers():
     """The Ray Train workers that the test's own head has started."""
     below = psutil.Process().children(recursive=True)
     return [process for process in below if "RayTrainWorker" in "".join(process.cmdline())]
 
 
-def test_a_killed_worker_costs_no_bit(ray_head, tiny_config, tmp_path):
+def test_a_killed_worker_and_ctrl_c_cost_no_bit(ray_head, tiny_config, tmp_path):
     config = config_file(tiny_config(TWO | {"steps": 80, "checkpoint_every": 10}), tmp_path)
     subprocess.run([*TRAIN, *config, "--out", "whole"], env=ray_head, cwd=tmp_path, check=True)
     run = RunFolder(str(tmp_path / "killed"))
-    with subprocess.Popen([*TRAIN, *config, "--out", run.path], env=ray_head, cwd=tmp_path) as job:
-        while not run.last_step() and job.poll() is None:
-            time.sleep(0.05)
-        os.kill(workers_of(ray_head)[0].pid, signal.SIGKILL)
-        assert run.last_step() < 80 and not os.path.exists(run.model)
-    assert job.returncode == 0
+
+    def exit_status_after(fault):
+        command, start = [*TRAIN, *config, "--out", run.path], run.last_step()
+        with subprocess.Popen(command, env=ray_head, cwd=tmp_path) as job:
+            while run.last_step() == start and job.poll() is None:
+                time.sleep(0.05)
+            fault(job)
+            assert run.last_step() < 80 and not os.path.exists(run.model)
+        return job.returncode
+
+    assert exit_status_after(lambda job: job.send_signal(signal.SIGINT)) == 130
+    assert exit_status_after(lambda job: workers()[0].kill()) == 0
     assert_identical(tmp_path / "whole", run.path)
 
 

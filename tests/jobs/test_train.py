@@ -16,10 +16,11 @@ from jobs.shell import run
 from stylefnm_core.data.manifest import Manifest
 from stylefnm_core.data.prepare import PrepareOptions, prepare
 from stylefnm_core.errors import UserError
+from stylefnm_core.evaluation.held_out import Validator
 from stylefnm_core.inference.redraw import embed_rows, redraw
 from stylefnm_core.models.bundle import Bundle, person_hash
 from stylefnm_core.models.weights import under
-from tests.runs import config_file, last_state
+from tests.runs import assert_identical, config_file, last_state
 
 
 def contents(folder):
@@ -102,6 +103,49 @@ def test_init_alone_takes_the_models_settings(finished, heads, tmp_path, monkeyp
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "another")
     train.main(["--init", f"{finished[0]}/run/model", *flags.split()])
     assert Bundle.open(f"{tmp_path}/new/model").config.decoder.latent == 16
+
+
+def test_a_fine_tune_resumes_after_its_parent_is_gone(finished, heads, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(finished[0] / "run/checkpoints/00000006", "parent")
+    flags = f"--init parent --wild {heads} --normal {heads} --backend torch --steps".split()
+    train.main([*flags, "2", "--out", "whole"])
+    train.main([*flags, "1", "--out", "staged"])
+    shutil.rmtree("parent")
+    train.main([*flags, "2", "--out", "staged"])
+    assert_identical("whole", "staged")
+
+
+def test_people_whom_a_parent_trained_on_are_not_scored(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prepare("heads", "20", "again", PrepareOptions(photos=1, test_people=3, validation=0.5))
+    seen = Bundle.open(f"{finished[0]}/run/model").lineage.people
+    held = {row["subject"] for row in Manifest.open("again").rows() if row["split"] == "validation"}
+    unseen = {name for name in held if person_hash(name) not in seen}
+    faces = Validator(
+        [Manifest.open("again")], Bundle.open(f"{finished[0]}/run/model").experts, None, seen
+    ).faces
+    assert {face.subject for face in faces.probes} == unseen < held
+
+
+@pytest.mark.parametrize("steps", ["1", "9"])
+def test_a_model_whose_checkpoints_are_gone_is_not_replaced(finished, refused, tmp_path, steps):
+    shutil.copytree(finished[0] / "run", "copy", ignore=shutil.ignore_patterns("checkpoints"))
+    before = contents("copy")
+    assert "--init" in refused([*finished[1], "--out", "copy", "--steps", steps])
+    assert contents("copy") == before
+
+
+def test_a_tracking_store_that_cannot_be_used_is_named(finished, refused, tmp_path, monkeypatch):
+    flags = [*finished[1], "--out", "new"]
+    shutil.copy(finished[0] / "mlflow.db", tmp_path)
+    client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    client.delete_experiment(client.get_experiment_by_name("stylefnm").experiment_id)
+    assert "has been deleted" in refused(flags)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite+nodriver://me:secret@/x.db")
+    message = refused(flags)
+    assert "MLFLOW_TRACKING_URI" in message and "secret" not in message
+    assert not (tmp_path / "new").exists()
 
 
 def test_a_finished_run_is_left_as_it_is(finished, capsys):

@@ -96,9 +96,12 @@ def test_a_non_finite_step_changes_no_weight_or_moment(tiny_config, tmp_path, pr
             assert after[name].equal(tensor), name
 
 
-def test_a_run_that_stays_non_finite_ends_without_saving(tiny_config, tmp_path):
+@pytest.mark.parametrize(
+    ("changes", "spoil"), [({}, poison(*range(40))), ({"loss.identity": 3e38}, None)]
+)
+def test_a_run_that_stays_non_finite_ends_without_saving(tiny_config, tmp_path, changes, spoil):
     with pytest.raises(Diverged, match=r"Lower --adam\.rate"):
-        run_loop(tiny_config({"steps": 40}), tmp_path, spoil=poison(*range(40)))
+        run_loop(tiny_config(changes | {"steps": 40}), tmp_path, spoil=spoil)
     assert RunFolder(str(tmp_path)).saved_steps() == []
 
 
