@@ -1,15 +1,25 @@
 """Ray Data loads a worker's batches ahead of it, in order, in a process beside it."""
 
+import time
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import ray
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from cluster.connection import on_this_node, quiet_ray_data
 from stylefnm_core.data.batches import Feed, Loader, Share
 
 STEPS_A_BLOCK = 32
 BYTES_AHEAD = 128 << 20
+
+
+class Rest(ExecutionCallback):
+    """Once it is far enough ahead, Ray Data's scheduler would spin, and hold the worker's GIL."""
+
+    def on_execution_step(self, executor: Any) -> None:
+        time.sleep(0.1)
 
 
 class BlockLoader:
@@ -27,8 +37,9 @@ def stream(feed: Feed, rank: int, steps: range) -> Iterator[Share]:
     if not steps:
         return
     quiet_ray_data()
-    options = ray.data.DataContext.get_current().execution_options
-    options.resource_limits = ray.data.ExecutionResources.for_limits(
+    context = ray.data.DataContext.get_current()
+    context.custom_execution_callback_classes = [Rest]
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
         object_store_memory=BYTES_AHEAD
     )
     firsts = list(steps[::STEPS_A_BLOCK])

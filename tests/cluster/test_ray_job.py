@@ -2,15 +2,20 @@
 
 import json
 import os
+import pickle
 import signal
 import subprocess
+import sys
 import time
 
 import PIL.Image
 import psutil
 import pytest
 
+from cluster.training_job import build_feed
 from stylefnm_core import storage
+from stylefnm_core.mapping import in_process
+from stylefnm_core.training.plan import Plan
 from stylefnm_core.training.run_folder import RunFolder
 from tests.runs import ROOT, TRAIN, assert_alike, assert_identical, config_file, run_loop
 
@@ -84,3 +89,25 @@ def test_more_workers_than_the_cluster_can_place_are_refused(ray_head, tiny_conf
     )
     assert job.returncode == 2 and "at most 2" in job.stderr and "Traceback" not in job.stderr
     assert not (tmp_path / "run").exists()
+
+
+def test_a_stream_that_is_far_ahead_rests(ray_head, tiny_config, tmp_path):
+    """Counts the scheduler's rounds, which come by the thousand each second when it spins."""
+    code = """
+import pickle, sys, time, ray
+from cluster import streaming
+from ray.data._internal.execution.streaming_executor import StreamingExecutor as Executor
+rounds, step = [], Executor._scheduling_loop_step
+Executor._scheduling_loop_step = lambda *given: rounds.append(0) or step(*given)
+ray.init()
+streaming.BYTES_AHEAD = 1 << 20
+batches = streaming.stream(pickle.load(sys.stdin.buffer), 0, range(3000))
+next(batches), time.sleep(3), rounds.clear(), time.sleep(2)
+print(len(rounds))
+"""
+    plan = Plan.of(tiny_config(), RunFolder(str(tmp_path)))
+    feed = pickle.dumps(build_feed(plan, in_process, lambda *_: None))
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], input=feed, env=ray_head, cwd=ROOT
+    )
+    assert 0 < int(printed.split()[-1]) < 50
