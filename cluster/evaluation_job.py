@@ -11,6 +11,7 @@ import torch
 
 from cluster.connection import cluster_address
 from cluster.mapping import LazyRay
+from cluster.registry import ADDRESS, local_bundle
 from cluster.tracking import Tracker
 from stylefnm_core import storage
 from stylefnm_core.errors import UserError
@@ -39,7 +40,8 @@ def evaluation_job(
 ) -> Finished:
     """`backend` is auto, local or ray. Calls `progress(stage, done, total)`."""
     on_gpu = torch.cuda.is_available() and backend != "ray"
-    inputs = Inputs.of(settings, "cuda" if on_gpu else "cpu")
+    bundle = settings.model and local_bundle(settings.model, home)
+    inputs = Inputs.of(settings, "cuda" if on_gpu else "cpu", bundle)
     folder = OutFolder(storage.absolute(out))
     folder.claim(inputs)
     large = CLUSTER_FROM if cluster_address() else LOCAL_RAY_FROM
@@ -59,10 +61,13 @@ def evaluation_job(
 
 
 def _track(evaluation: Evaluation, out: OutFolder, home: str) -> str | None:
-    """Only a model that lies in its run's folder has a record to add to."""
+    """Only a model that is registered, or lies in its run's folder, is known to MLflow."""
     inputs, result = evaluation.inputs, evaluation.result
-    run = posixpath.dirname(storage.absolute(inputs.model.folder)) if inputs.model else None
-    if not (run and RUN.is_at(run) and importlib.util.find_spec("mlflow")):
+    if not (inputs.model and importlib.util.find_spec("mlflow")):
+        return None
+    address, run = result["model"]["address"], posixpath.dirname(inputs.model.folder)
+    registered = address if ADDRESS.fullmatch(address) else None
+    if not (registered or RUN.is_at(run)):
         return None
     try:
         tracker = Tracker(home)
@@ -78,11 +83,12 @@ def _track(evaluation: Evaluation, out: OutFolder, home: str) -> str | None:
     }
     parameters = {flag.lstrip("-"): value for flag, value in identity(inputs).items()}
     parameters |= {"judge": ", ".join(inputs.judges), "model": result["model"]["sha256"]}
+    parameters |= {"registered": registered}
     # The tracking server is not where the user sent these faces.
     files = {METRICS: storage.read(out.metrics), REPORT: page(evaluation, with_faces=False)}
     logged = tracker.evaluation(
-        key(identity(inputs)).hex(),
-        RUN.read(run)["id"],
+        key(identity(inputs), registered).hex(),
+        "" if registered else RUN.read(run)["id"],
         f"evaluate {result['protocol']}",
         parameters,
         figures | {"count": result["count"], "failed": result["failed"]},

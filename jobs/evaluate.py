@@ -21,7 +21,11 @@ def parser() -> argparse.ArgumentParser:
         help="one or more: sface, mobilefacenet, vggface2, lightcnn29, lightcnn29v2, or a file",
     )
     add("--out", required=True, metavar="DIR", help="for metrics.json and report.html")
-    add("--model", help="a bundle, or its run's folder; without one, only raw photos are scored")
+    add(
+        "--model",
+        help="a bundle, its run's folder, models:/NAME@ALIAS or models:/NAME/VERSION; without "
+        "one, only raw photos are scored",
+    )
     add("--normalize", type=str.lower, help="the side that is normalized: probe or both (probe)")
     add("--folds", help="cfp, lfw, ijba, pairs: only these, such as 8-10 or 1,3 (all)")
     add(

@@ -1,5 +1,6 @@
 """Pre-trained networks by name: the folder `STYLEFNM_ASSETS` first, then the model hub."""
 
+import contextlib
 import hashlib
 import os
 from dataclasses import dataclass
@@ -100,12 +101,14 @@ def _local_copy(address: str) -> Path:
 def _from_hub(asset: Asset) -> Path | None:
     if asset.hub_repository is None:
         return None
+    from httpx2 import HTTPError  # the hub's client, when a proxy or a transfer fails
     from huggingface_hub import hf_hub_download
 
-    try:
-        return Path(hf_hub_download(asset.hub_repository, asset.files[0]))
-    except OSError:  # the hub's own errors included: offline, refused or not found
-        return None
+    for cached in (True, False):  # the hash is pinned, so a cached copy cannot be out of date
+        with contextlib.suppress(OSError, HTTPError):  # offline, refused or not found
+            file = hf_hub_download(asset.hub_repository, asset.files[0], local_files_only=cached)
+            return Path(file)
+    return None
 
 
 def _missing(name: str, asset: Asset) -> UserError:

@@ -1,5 +1,6 @@
 import hashlib
 
+import httpx2
 import pytest
 
 from stylefnm_core import assets
@@ -38,6 +39,25 @@ def test_the_folder_comes_before_the_hub(folder):
     assert assets.locate("toy") == cached
     (folder / "toy.onnx").write_bytes(CONTENT)
     assert assets.locate("toy") == folder / "toy.onnx"
+
+
+def test_a_cached_network_costs_no_request_and_a_failed_one_is_explained(folder, monkeypatch):
+    asked = []
+
+    def refuse(request):
+        asked.append(request.url.path)
+        raise httpx2.ProxyError("refused")
+
+    client = httpx2.Client(transport=httpx2.MockTransport(refuse))  # it opens no socket
+    monkeypatch.setattr("huggingface_hub.utils._http._GLOBAL_CLIENT", client)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    with pytest.raises(UserError, match="the model hub did not deliver it"):
+        assets.locate("toy")
+    assert "/some/toy/resolve/main/toy.onnx" in asked
+
+    asked.clear()
+    cached = put_in_hub_cache(folder, CONTENT)
+    assert (assets.locate("toy"), asked) == (cached, [])
 
 
 def test_another_file_under_the_name_is_refused_from_either_place(folder):

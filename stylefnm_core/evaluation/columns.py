@@ -31,6 +31,15 @@ class Blend:
 
 
 @dataclass(frozen=True)
+class Scale:
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def __call__(self, cosines: Floats) -> Floats:
+        return cosines * self.gain + self.offset
+
+
+@dataclass(frozen=True)
 class Features:
     """One judge's, a row for each of a protocol's faces."""
 
@@ -59,7 +68,8 @@ class Outcome:
     """One column's results."""
 
     blends: list[Blend]  # for each fold, chosen on other people
-    thresholds: list[float]  # for each fold, the most accurate on the others
+    scales: list[Scale]  # for each fold, from its cosines to its scores
+    thresholds: list[float]  # for each fold, the cosine that is most accurate on the others
     scores: Floats  # for each pair
     correct: Floats  # for each pair, 1 or 0; NaN if the other folds give no threshold
     ranking: Ranking | None
@@ -105,7 +115,8 @@ class _Scorer:
             if not np.isnan(thresholds[-1]):
                 correct[own] = (cosines[own] > thresholds[-1]) == pairs.same[own]
             scores[own] = scales[blend](cosines[own])
-        return Outcome(blends, thresholds, scores, correct, self._search(blends, scales))
+        ranking = self._search(blends, scales)
+        return Outcome(blends, [scales[b] for b in blends], thresholds, scores, correct, ranking)
 
     @cached_property
     def _raw_templates(self) -> Floats:
@@ -146,7 +157,7 @@ class _Scorer:
             scored[person[searches.probe[searches.fold == fold]]] = True
         return np.asarray(~scored[person[pairs.probe]] & ~scored[person[pairs.reference]])
 
-    def _search(self, blends: list[Blend], scales: dict[Blend, "_Scale"]) -> Ranking | None:
+    def _search(self, blends: list[Blend], scales: dict[Blend, Scale]) -> Ranking | None:
         searches, person = self.protocol.searches, self.protocol.person
         if not searches:
             return None
@@ -167,24 +178,15 @@ class _Scorer:
         return ranking
 
 
-@dataclass(frozen=True)
-class _Scale:
-    gain: float = 1.0
-    offset: float = 0.0
-
-    def __call__(self, cosines: Floats) -> Floats:
-        return cosines * self.gain + self.offset
-
-
-def _common_scale(impostors: dict[Blend, Floats], blends: list[Blend]) -> dict[Blend, _Scale]:
+def _common_scale(impostors: dict[Blend, Floats], blends: list[Blend]) -> dict[Blend, Scale]:
     """Blends differ in the spread of their cosines, which would spoil any figure that pools folds.
 
     So each is given the impostor mean and deviation of the commonest. No order in a fold changes.
     """
     usual = statistics.mode(blends)
-    scales = dict.fromkeys(impostors, _Scale())
+    scales = dict.fromkeys(impostors, Scale())
     for blend, scores in impostors.items():
         if blend != usual and scores.std() > 0 and impostors[usual].std() > 0:
             gain = float(impostors[usual].std() / scores.std())
-            scales[blend] = _Scale(gain, float(impostors[usual].mean() - gain * scores.mean()))
+            scales[blend] = Scale(gain, float(impostors[usual].mean() - gain * scores.mean()))
     return scales

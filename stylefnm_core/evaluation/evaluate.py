@@ -1,7 +1,7 @@
 """An evaluation from end to end: read the protocol, run the networks, work out every figure."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from stylefnm_core.evaluation.cache import Cache
 from stylefnm_core.evaluation.columns import COLUMNS, Features, Outcome, score
 from stylefnm_core.evaluation.extraction import STATUSES, Seen, see_outputs, see_photos
 from stylefnm_core.evaluation.face_sets import FaceSet, open_faces
-from stylefnm_core.evaluation.figures import SHARED_FMR, Bootstrap, number
+from stylefnm_core.evaluation.figures import SHARED_FMR, Bootstrap
 from stylefnm_core.evaluation.groups import Frontals, Grouping
 from stylefnm_core.evaluation.networks import Model, load_judges
 from stylefnm_core.evaluation.protocols import read_protocol
@@ -40,8 +40,9 @@ class Inputs:
     passports: FaceSet | None
 
     @classmethod
-    def of(cls, settings: Settings, device: str = "cpu") -> "Inputs":
-        model = Model.open(settings.model, device) if settings.model else None
+    def of(cls, settings: Settings, device: str = "cpu", bundle: str | None = None) -> "Inputs":
+        """`bundle` is the model's folder, where `settings.model` is an address in a registry."""
+        model = Model.open(bundle or settings.model, device) if settings.model else None
         judges = load_judges(settings.judges, device)
         data, protocol = read_protocol(settings)
         passports = open_faces(settings.passports, None) if settings.passports else None
@@ -71,10 +72,12 @@ def evaluate(
     settings, protocol, model = inputs.settings, inputs.protocol, inputs.model
     cache = Cache(settings.cache or inputs.data.cache_folder(), mapper, progress)
     judges = [*inputs.judges.values()]
-    networks = [*judges, *(model.experts if model else ())]
-    photos, keys = see_photos(inputs.data, protocol.faces, networks, cache)
+    probes = protocol.templates.members(protocol.probes)
+    drawn = np.arange(len(protocol.faces)) if settings.normalize == "both" else probes
+    photos, keys = see_photos(inputs.data, protocol.faces, judges, cache, model, drawn)
+    failures = _failures(protocol, photos)
     if not photos.readable.any():
-        first = _failures(protocol, photos)[0]
+        first = failures[0]
         raise UserError(
             f"No photo of {inputs.data} can be read. {first['source']}: {first['message']}"
         )
@@ -84,8 +87,6 @@ def evaluate(
 
     outputs, samples = None, {}
     if model:
-        probes = protocol.templates.members(protocol.probes)
-        drawn = np.arange(len(keys)) if settings.normalize == "both" else probes
         outputs = see_outputs(model, photos, keys, drawn, judges, cache)
         probes = probes[photos.readable[probes]]
         samples = {
@@ -116,7 +117,7 @@ def evaluate(
         }
         progress("Scoring", len(scores), len(judges))
 
-    result = _header(inputs, _failures(protocol, photos), next(iter(scores.values()))) | {
+    result = _header(inputs, failures, next(iter(scores.values()))) | {
         "resamples": len(bootstrap.counts) - 1,
         "skin_tone_shift": outputs
         and skin_tone_shift(protocol, outputs, frontals, attributes, bootstrap),
@@ -127,7 +128,7 @@ def evaluate(
     }
     result["warnings"] = [*verdict.leak_warnings(result), *_caveats(inputs)]
     result["verdict"] = verdict.verdicts(result)
-    result["failures"] = _failures(protocol, photos)
+    result["failures"] = failures
     return Evaluation(inputs, result, outcomes, photos, frontals, cache.folder)
 
 
@@ -139,18 +140,24 @@ def _figures(
         "chosen": {
             column: [
                 asdict(blend)
-                | ({"threshold": number(cut)} if "accuracy" in protocol.figures else {})
-                for blend, cut in zip(outcome.blends, outcome.thresholds, strict=True)
+                | {"scale": asdict(scale)}
+                | ({"threshold": _exact(cut)} if "accuracy" in protocol.figures else {})
+                for blend, scale, cut in zip(own.blends, own.scales, own.thresholds, strict=True)
             ]
-            for column, outcome in outcomes.items()
+            for column, own in outcomes.items()
         },
         "shared_threshold": {"fmr": 100 * SHARED_FMR}
-        | {column: number(value) for column, value in bootstrap.thresholds.items()},
+        | {column: _exact(value) for column, value in bootstrap.thresholds.items()},
         "conditions": {name: groups.compare(own, bootstrap) for name, own in conditions.items()},
         "fairness": {name: groups.compare(own, bootstrap) for name, own in attributes.items()},
         "roc": {column: curves.roc(protocol, outcome) for column, outcome in outcomes.items()},
         "cmc": {column: curves.cmc(protocol, outcome) for column, outcome in outcomes.items()},
     }
+
+
+def _exact(threshold: float) -> float | None:
+    """Rounded, it would accept other pairs."""
+    return None if np.isnan(threshold) else threshold
 
 
 def _header(inputs: Inputs, failures: Sequence[Result], first_judge: Result) -> Result:
@@ -202,6 +209,8 @@ def _passports(inputs: Inputs, cache: Cache) -> Sample | None:
         return None
     normals = (face for face in inputs.passports.faces if face.role == "normal")
     faces = sorted(normals, key=frontal_first)[:KERNEL_FACES]
+    # Their features stay with them, and not beside a data set that others may read.
+    cache = replace(cache, folder=inputs.settings.cache or inputs.passports.cache_folder())
     seen = see_photos(inputs.passports, faces, [*inputs.judges.values()], cache)[0]
     # Anybody who is in both sets keeps their number.
     scored = dict(

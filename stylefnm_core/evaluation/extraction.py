@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stylefnm_core.data.layouts.listing import Entry
 from stylefnm_core.data.manifest import OK, decode_crop
+from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.cache import Cache, Values
 from stylefnm_core.evaluation.face_sets import FaceSet, Reader, storage_order
 from stylefnm_core.evaluation.metrics import Flags, Floats, Ints
@@ -43,9 +44,12 @@ class Seen:
     measures: dict[str, Floats]
     features: dict[str, NDArray[np.float32]]  # by the network's key
 
+    def has(self, status: str) -> Flags:
+        return np.asarray(self.measures["status"] == STATUSES.index(status))
+
     @property
     def found(self) -> Flags:
-        return np.asarray(self.measures["status"] == STATUSES.index(OK))
+        return self.has(OK)
 
     @property
     def readable(self) -> Flags:
@@ -56,20 +60,47 @@ class Seen:
 
 
 def see_photos(
-    data: FaceSet, faces: Sequence[Entry], networks: Sequence[Expert], cache: Cache
+    data: FaceSet,
+    faces: Sequence[Entry],
+    judges: Sequence[Expert],
+    cache: Cache,
+    model: Model | None = None,
+    drawn: Ints | None = None,
 ) -> tuple[Seen, list[bytes]]:
-    """Gives the faces' keys too."""
-    keys, order = data.keys(faces, cache), storage_order(faces)
-    tables = {f"raw/{network.key}": network for network in networks}
-    values = cache.fill(
-        "Judging photos",
-        {PHOTO_TABLE: len(MEASURES)} | {name: network.size for name, network in tables.items()},
-        [keys[number] for number in order],
-        [faces[number] for number in order],
-        _PhotoWork(data.reader, tables),
-        retry_failed=True,  # a photo that could not be read today may be tomorrow
-    )
-    return _seen(values, PHOTO_TABLE, tables, np.array(order), len(faces)), keys
+    """The model's experts see only the faces that will be `drawn`. Gives the faces' keys too."""
+    keys, order = data.keys(faces, cache), np.array(storage_order(faces))
+    stages = {"Judging photos": (order, judges)}
+    if model and drawn is not None:
+        is_drawn = np.isin(order, drawn)
+        stages = {
+            "Judging references": (order[~is_drawn], judges),
+            "Judging photos": (order[is_drawn], [*judges, *model.experts]),
+        }
+    parts = []
+    for stage, (part, networks) in stages.items():
+        tables = {f"raw/{network.key}": network for network in networks}
+        values = cache.fill(
+            stage,
+            {PHOTO_TABLE: len(MEASURES)} | {name: own.size for name, own in tables.items()},
+            [keys[number] for number in part],
+            [faces[number] for number in part],
+            _PhotoWork(data.reader, tables),
+            retry_failed=True,  # a photo that could not be read today may be tomorrow
+        )
+        parts.append((part, values))
+    seen = _seen(parts, PHOTO_TABLE, tables, len(faces))
+    _check_missing(data, [faces[number] for number in np.flatnonzero(seen.has("missing"))])
+    return seen, keys
+
+
+def _check_missing(data: FaceSet, missing: Sequence[Entry]) -> None:
+    """A worker on another machine may lack this one's files, and they would count as failures."""
+    for face in missing:
+        if data.reader([face])[0]["status"] != "missing":
+            raise UserError(
+                f"{face.source} of {data} is here, but a worker could not find it. Put the "
+                "photos on S3 or a disk that every machine shares, or give --backend local."
+            )
 
 
 def see_outputs(
@@ -90,7 +121,7 @@ def see_outputs(
         [*photos.joined(model.experts, faces)],
         _OutputWork(model.decoder, model.detector, measured, tables),
     )
-    return _seen(values, measured, tables, faces, len(keys))
+    return _seen([(faces, values)], measured, tables, len(keys))
 
 
 @dataclass(frozen=True)
@@ -160,15 +191,15 @@ def _measure(passport: Image, landmarks: Points | None) -> list[float]:
 
 
 def _seen(
-    values: Values, measured: str, networks: dict[str, Expert], faces: Ints, count: int
+    parts: Sequence[tuple[Ints, Values]], measured: str, networks: dict[str, Expert], count: int
 ) -> Seen:
-    def spread(table: str) -> NDArray[np.float32]:
-        rows = values.pop(table)
-        everybody = np.full((count, rows.shape[1]), np.nan, np.float32)
-        everybody[faces] = rows
+    def spread(table: str, width: int) -> NDArray[np.float32]:
+        everybody = np.full((count, width), np.nan, np.float32)
+        for faces, values in parts:
+            everybody[faces] = values.pop(table, np.nan)
         return everybody
 
     features = {
-        network.key: np.nan_to_num(spread(name), copy=False) for name, network in networks.items()
+        network.key: np.nan_to_num(spread(name, network.size), copy=False) for name, network in networks.items()
     }
-    return Seen(dict(zip(MEASURES, spread(measured).T, strict=True)), features)
+    return Seen(dict(zip(MEASURES, spread(measured, len(MEASURES)).T, strict=True)), features)

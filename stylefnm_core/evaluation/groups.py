@@ -115,9 +115,10 @@ def by_condition(protocol: Protocol, photos: Seen) -> dict[str, Grouping]:
     if UNKNOWN in yaw.groups or len(yaw.groups) < 2:
         estimated = np.where(photos.found, photos.measures["yaw"], np.nan)
         yaw = Grouping.of(protocol, poses(estimated), "measured")
+    labelled = {"light": [face.light for face in protocol.faces], **protocol.conditions}
     others = {
         name: Grouping.of(protocol, _tidy([labels[face] for face in templates.first]))
-        for name, labels in protocol.conditions.items()
+        for name, labels in labelled.items()
     }
     return {"yaw": yaw} | {n: g for n, g in others.items() if 1 < len(g.known) <= MOST_GROUPS}
 

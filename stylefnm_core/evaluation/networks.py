@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from stylefnm_core import storage
 from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.cache import key
 from stylefnm_core.experts import Expert, load_expert
 from stylefnm_core.faces.detection import Detector
 from stylefnm_core.formats import BUNDLE, RUN
-from stylefnm_core.models.bundle import Bundle, Lineage, person_hash
+from stylefnm_core.models.bundle import Bundle, Lineage
 from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.people import person_hash
 from stylefnm_core.training.run_folder import RunFolder
 
 
@@ -45,6 +47,7 @@ class Model:
         sha256 = BUNDLE.read(folder)["sha256"]
         content = key(sha256, bundle.config.decoder, [expert.key for expert in experts]).hex()[:16]
         decoder = bundle.decoder.to(device)
+        folder = storage.absolute(folder)
         return cls(folder, sha256, content, decoder, experts, bundle.lineage, detector)
 
     def trained_against(self, judge: Expert) -> bool:

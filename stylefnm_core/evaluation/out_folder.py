@@ -1,5 +1,6 @@
 """An evaluation's --out: whose it is, and what goes into it."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,7 @@ class OutFolder:
         names = (METRICS, REPORT, PAIRS, SEARCHES)
         taken = [name for name in names if storage.is_file(storage.join(self.path, name))]
         if CLAIM.is_at(self.path):
-            earlier = CLAIM.read(self.path)
+            earlier = self._earlier()
             changed = [
                 flag for flag, value in identity(inputs).items() if earlier.get(flag) != value
             ]
@@ -58,7 +59,7 @@ class OutFolder:
                     f"{self.path} holds the results of another {changed[0]}. {ELSEWHERE}"
                 )
         elif taken:
-            raise UserError(f"{self.path} holds a {taken[0]} that is not StyleFNM's. {ELSEWHERE}")
+            raise self._foreign(taken[0])
         try:
             CLAIM.write(self.path, identity(inputs))
         except OSError as error:
@@ -69,3 +70,14 @@ class OutFolder:
             storage.write(storage.join(self.path, name), data)
         storage.write(self.report, page(evaluation, with_faces=evaluation.inputs.settings.faces))
         storage.write_json(self.metrics, {"version": CLAIM.version, **evaluation.result})
+
+    def _earlier(self) -> dict[str, Any]:
+        """Other tools write a file of that name too."""
+        with contextlib.suppress(ValueError):
+            content = storage.read_json(CLAIM.index(self.path))
+            if isinstance(content, dict) and "--judge" in content:
+                return CLAIM.read(self.path)
+        raise self._foreign(f"{CLAIM.name}.json")
+
+    def _foreign(self, name: str) -> UserError:
+        return UserError(f"The {name} in {self.path} is not StyleFNM's. {ELSEWHERE}")

@@ -55,6 +55,8 @@ class Settings:
         for option in ("weight", "yaw", "passports"):
             if getattr(self, option) is not None and not self.model:
                 raise UserError(f"--{option} has no effect without a model. Add --model.")
+        if self.normalize == "both" and not self.model:
+            raise UserError("--normalize has no effect without a model. Add --model.")
         if not 0 <= (self.weight or 0) <= 1:
             raise UserError(f"--weight cannot be {self.weight}. Give 0 (raw) to 1 (normalized).")
         if not 0 <= (self.yaw or 0) < 90:

@@ -12,7 +12,7 @@ from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.face_sets import FaceSet
 from stylefnm_core.evaluation.protocols.protocol import Protocol, identification, person_name
 from stylefnm_core.evaluation.settings import Settings
-from stylefnm_core.models.bundle import person_hash
+from stylefnm_core.people import person_hash
 
 MULTIPIE_PEOPLE = {1: 99, 2: 137}  # session 1 has no subject 213
 MULTIPIE_VIEWS = {(yaw, f"{light:02d}") for yaw in multipie.YAWS.values() for light in range(20)}
@@ -44,8 +44,7 @@ def multipie_search(data: FaceSet, settings: Settings) -> Protocol:
         views[recording.format(face.subject, **face.attributes)].add((face.yaw, face.light))
     if absent := [(name, *view) for name in views for view in sorted(MULTIPIE_VIEWS - views[name])]:
         notes.append(_short_of(len(absent), "{}, yaw {}, light {}".format(*absent[0])))
-    lights = [face.light for face in protocol.faces]
-    return replace(protocol, conditions={"light": lights}, notes=tuple(notes))
+    return replace(protocol, notes=tuple(notes))
 
 
 def london_search(data: FaceSet, settings: Settings) -> Protocol:
@@ -68,8 +67,7 @@ def prepared_search(data: FaceSet, settings: Settings) -> Protocol:
         best, *rest = sorted(faces, key=frontal_first)
         gallery += [best] if rest else []
         probes += rest or [best]
-    protocol = _search(data, gallery, probes)
-    return replace(protocol, conditions={"light": [face.light for face in protocol.faces]})
+    return _search(data, gallery, probes)
 
 
 def _chosen(data: FaceSet, settings: Settings) -> list[Entry]:

@@ -95,7 +95,8 @@ class Protocol:
     figures: tuple[str, ...] = PAIR_FIGURES  # those that papers quote, the headline first
     folds: tuple[str, ...] = ()  # its own, over which those figures are averaged
     pairs_are_sampled: bool = False  # from the searches
-    conditions: dict[str, Sequence[str | None]] = field(default_factory=dict)  # of each face
+    # of each face, besides its yaw and light
+    conditions: dict[str, Sequence[str | None]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # how it falls short of the published protocol
 
     @cached_property

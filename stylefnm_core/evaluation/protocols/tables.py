@@ -22,6 +22,7 @@ from stylefnm_core.evaluation.protocols.protocol import (
 from stylefnm_core.evaluation.settings import Settings
 
 OPTIONS = PrepareOptions()
+MOST_FOLDS = 100  # each is scored against all the others
 SIDES = {"a": ("a", "1", "left", "reference"), "b": ("b", "2", "right", "probe")}
 SIDED_WORDS = {
     "path": ("path", "file", "filename", "image", "img", "photo"),
@@ -56,6 +57,11 @@ def own_pairs(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
             raise row.error(f"{empty[0]} is empty. Fill it in, or delete the row.")
     labels = [label(row.cells.get("fold", "")) for row in rows]
     folds = settings.chosen_folds([*dict.fromkeys(labels)] if has_folds else [])
+    if len(folds) > MOST_FOLDS:
+        raise UserError(
+            f"{name} has {len(folds):,} folds, and the limit is {MOST_FOLDS}. Number them from 1 "
+            "to 10, or delete the fold column."
+        )
     fold_numbers = {fold: number for number, fold in enumerate(folds or [""])}
 
     faces: dict[str, tuple[int, Entry]] = {}  # a photo that has other labels is another face
@@ -95,9 +101,18 @@ def own_gallery(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
             f"No probe in {name} is of somebody in the gallery. Add some, with the same subject."
         )
     table.check_paths(files, gallery + probes, rows[0])
-    protocol = identification(gallery, probes)
-    protocol = replace(protocol, conditions={"light": [face.light for face in protocol.faces]})
+    protocol = replace(identification(gallery, probes), notes=_enrolled_probes(gallery, probes))
     return Downloaded(name, Listing(gallery + probes, files), OPTIONS), protocol
+
+
+def _enrolled_probes(gallery: list[Entry], probes: list[Entry]) -> tuple[str, ...]:
+    enrolled = {(face.source, face.subject) for face in gallery}
+    if twice := [face.source for face in probes if (face.source, face.subject) in enrolled]:
+        return (
+            f"{len(twice):,} of the probes, such as {twice[0]}, are in the gallery too, where "
+            "each finds itself. Give a photo one role.",
+        )
+    return ()
 
 
 def _read(
