@@ -8,8 +8,12 @@ from itertools import islice
 
 import cv2
 import PIL.Image
+import ray
 from fastapi import FastAPI
 from ray import serve
+from ray._common.network_utils import build_address
+from ray._common.tls_utils import add_port_to_grpc_server
+from ray.serve._private import replica
 from ray.serve.handle import DeploymentHandle
 
 from cluster.http_api import Face, http_api
@@ -24,8 +28,18 @@ BATCH, BATCH_WAIT_SECONDS = 16, 0.002
 SPARE = 64  # requests beyond the queue's places, so that it can refuse them and report its health
 
 
+def _listen_where_ray_does() -> None:
+    """Once its class is built, a replica opens a gRPC port on every interface, even where the rest
+    of Ray keeps to loopback. Serve has no setting for that address."""
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(
+        server, address
+    )
+
+
 class Redrawer:
     def __init__(self, model: Model, detector: Detector, device: str, threads: int) -> None:
+        _listen_where_ray_does()
         cv2.setNumThreads(1)  # each core has photos of its own
         self._normalizer = Normalizer(model, runtime_on(device, model, threads), threads, detector)
         self._readers = ThreadPoolExecutor(threads)
@@ -71,6 +85,7 @@ class Entrance:
     """There is one, so that the queue and the metrics are those of the whole server."""
 
     def __init__(self, redrawer: DeploymentHandle, places: int) -> None:
+        _listen_where_ray_does()
         self._redrawer, self._places = redrawer, places
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -10,14 +10,20 @@ from typing import TYPE_CHECKING
 from cluster.connection import cluster_address, connected
 from stylefnm_core.errors import UserError
 from stylefnm_core.faces.detection import Detector
+from stylefnm_core.faces.reading import MAX_BYTES
 
 if TYPE_CHECKING:
     from stylefnm_core.inference.model import Model
 
 MOST_THREADS = 8  # of one replica; more cores are better spent on more replicas
 QUIET = {"enable_access_log": False, "log_level": "ERROR"}
-# Serve's controller warns of its own use of an old Ray call.
-NO_WARNINGS = {"runtime_env": {"env_vars": {"PYTHONWARNINGS": "ignore::DeprecationWarning"}}}
+# Serve's proxy and replicas inherit its controller's environment.
+ENVIRONMENT = {
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # it warns of its own use of an old Ray call
+    # Or an upload over 100 kB would pass through Ray's object store, which spills to the disk.
+    "RAY_max_direct_call_object_size": str(2 * MAX_BYTES),
+    "RAY_task_rpc_inlined_bytes_limit": str(2 * MAX_BYTES),
+}
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,8 @@ def server(model: "Model", options: ServeOptions) -> Iterator[str]:
         )
         try:
             address = {"host": options.host, "port": options.port}
-            serve.start("HeadOnly", address, logging_config=QUIET, controller_options=NO_WARNINGS)
+            controller = {"runtime_env": {"env_vars": ENVIRONMENT}}
+            serve.start("HeadOnly", address, logging_config=QUIET, controller_options=controller)
             serve.run(app, name="stylefnm", logging_config=QUIET)
             host = f"[{options.host}]" if ":" in options.host else options.host
             yield f"http://{host}:{options.port}"

@@ -40,7 +40,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--ray",
         action=argparse.BooleanOptionalAction,
-        help=f"use Ray Data (the default with RAY_ADDRESS and {WORTH_A_CLUSTER} photos or more)",
+        help=f"use Ray Data (the default with RAY_ADDRESS for {WORTH_A_CLUSTER}+ photos on S3)",
     )
     return command
 
@@ -75,13 +75,16 @@ def main(argv: list[str] | None = None) -> None:
     from cluster.connection import cluster_address
     from cluster.mapping import LazyRay
     from stylefnm_core.inference.bulk import NormalizeOptions, normalize
+    from stylefnm_core.storage import is_remote
 
     cv2.setNumThreads(1)  # each core has photos of its own
     options = NormalizeOptions(given.all_faces, given.aligned, given.sheet, given.device)
+    # Other nodes would report this machine's files as missing.
+    reachable = cluster_address() and all(is_remote(item.address) for item in inputs.items)
     with LazyRay() as ray, progress_bar("Normalizing") as show:
 
         def mapper_for(photos: int) -> LazyRay | None:
-            pays = cluster_address() and photos >= WORTH_A_CLUSTER and given.device == "cpu"
+            pays = reachable and photos >= WORTH_A_CLUSTER and given.device == "cpu"
             if not photos or not (pays if given.ray is None else given.ray):
                 return None
             ray.connect()

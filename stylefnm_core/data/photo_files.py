@@ -1,14 +1,14 @@
 """A data set's files, by name: in a folder or a zip, on a disk or on S3."""
 
-import contextlib
 import functools
 import math
+import os
 import posixpath
 import re
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,6 +20,8 @@ from stylefnm_core.faces.reading import MAX_BYTES, BadPhoto
 
 # What operating systems, NAS boxes and editors leave among a user's files.
 JUNK = re.compile(r"(^|/)(\.|~\$|(__MACOSX|@eaDir)/|(Thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
+ESCAPE = re.compile(rb"\\x([89a-f][0-9a-f])")  # as `spelled` writes one
+COMPRESSIONS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,15 @@ class Folder(Files):
 
     def address_of(self, name: str) -> str:
         whole = storage.is_remote(name) or name.startswith(("/", "~/"))
-        return storage.absolute(name if whole else storage.join(str(self), name))
+        return spelled(storage.absolute(name if whole else storage.join(str(self), name)))
 
     def _names(self) -> Iterable[str]:
-        try:
-            return storage.files(str(self))
-        except UnicodeDecodeError as error:
-            raise misnamed(error.object.decode(errors="backslashreplace")) from error
+        found = _found(str(self), recursive=True)
+        return (name for name, _ in found if not name.endswith(storage.UNFINISHED))
 
     def read(self, name: str, limit: float = math.inf) -> bytes:
-        with storage.open_file(self.address_of(name)) as file:
+        system, path = _locate(self.address_of(name))
+        with system.open_input_file(path) as file:
             if file.size() > limit:
                 raise BadPhoto("too_large")
             return bytes(file.read())
@@ -133,25 +134,48 @@ def open_files(address: str) -> Files:
         ) from error
     if any(member.flag_bits & 1 for member in members):
         raise UserError(f"{address} needs a password. Unpack it and give the folder.")
+    if any(member.compress_type not in COMPRESSIONS for member in members):
+        raise UserError(
+            f"{address} is compressed in a way that Python cannot read, such as Windows' "
+            "Deflate64. Unpack it and give the folder."
+        )
     return archive
 
 
-def misnamed(path: str) -> UserError:
-    return UserError(f"The name of {path} is not UTF-8, as after unpacking an old zip. Rename it.")
+def spelled(path: str | bytes) -> str:
+    r"""A path that is not UTF-8, as after unpacking an old zip, as text: `Zo\xeb.jpg`."""
+    data = path if isinstance(path, bytes) else path.encode(errors="surrogateescape")
+    return data.decode(errors="backslashreplace")
+
+
+def _locate(address: str) -> tuple[fs.FileSystem, str | bytes]:
+    """With what `spelled` escaped as bytes again."""
+    system, path = storage._locate(address)
+    if "\\x" not in path or storage.is_remote(address) or os.path.lexists(path):
+        return system, path
+    return system, ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), path.encode())
+
+
+def _found(folder: str, recursive: bool = False) -> Iterator[tuple[str, fs.FileInfo]]:
+    """A folder's files, by their `spelled` names below it."""
+    system, path = _locate(folder)
+    prefix = spelled(path)
+    selector = fs.FileSelector(path, recursive=recursive, allow_not_found=True)
+    for info in system.get_file_info(selector):
+        try:
+            whole = info.path
+        except UnicodeDecodeError as error:
+            whole = spelled(error.object)
+        if info.is_file:
+            yield whole.removeprefix(prefix).lstrip("/"), info
 
 
 def _listing(folder: str) -> dict[str, str]:
     """One request for a folder's stamps, where asking file by file would take one each on S3."""
-    system, path = storage._locate(folder)
     try:
-        found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        return {name: f"{info.size} {info.mtime_ns}" for name, info in _found(folder)}
     except (NotADirectoryError, PermissionError):
         return {}
-    stamps = {}
-    for info in found:
-        with contextlib.suppress(UnicodeDecodeError):  # a neighbour's name is no obstacle
-            stamps.update({info.base_name: f"{info.size} {info.mtime_ns}"} if info.is_file else {})
-    return stamps
 
 
 @functools.lru_cache(maxsize=2)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from PIL import ImageCms, ImageOps
+from PIL import ExifTags, ImageCms, ImageOps
 
 from stylefnm_core.errors import UserError
 from stylefnm_core.faces.templates import Image, Points, Transform
@@ -167,7 +167,8 @@ def _reduce(picture: PIL.Image.Image, enough: int) -> int:
 
 def _upright(picture: PIL.Image.Image) -> PIL.Image.Image:
     try:
-        return ImageOps.exif_transpose(picture)
+        is_upright = picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        return picture if is_upright else ImageOps.exif_transpose(picture)  # which always copies
     except Exception:  # damaged EXIF does not spoil the pixels, and the detector tries all turns
         return picture
 

@@ -200,4 +200,4 @@ def _write_sheet(inputs: Sequence[Input], worker: _Worker, folder: OutFolder) ->
     width = min(len(pictures), 2 * PAIRS_IN_A_ROW)
     rows = [pictures[start : start + width] for start in range(0, len(pictures), width)]
     page = read_photo(sheet(rows, column_labels=["photo", "synthetic"] * (width // 2))).image
-    return storage.join(folder.folder, folder.place("before-after", marked_png(page)))
+    return folder.store_sheet(marked_png(page))

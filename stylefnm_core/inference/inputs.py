@@ -21,12 +21,13 @@ from stylefnm_core.data.layouts.folder import DOCUMENT
 from stylefnm_core.data.layouts.listing import Coordinates, PrepareOptions
 from stylefnm_core.data.layouts.table import list_table
 from stylefnm_core.data.manifest import Manifest, Shard
-from stylefnm_core.data.photo_files import JUNK, Files, Folder, misnamed, open_files
+from stylefnm_core.data.photo_files import JUNK, Files, Folder, open_files, spelled
 from stylefnm_core.errors import UserError
 from stylefnm_core.faces.cropping import Box, Crop
 from stylefnm_core.faces.reading import BadPhoto
 
 WILDCARD = re.compile(r"[*?[]")
+LISTING = re.compile(rf"\.(zip|[ct]sv)$|(^|/){manifest.FORMAT.name}\.json$", re.IGNORECASE)
 ANYWHERE = Folder("")  # for names that are whole addresses
 
 
@@ -70,26 +71,23 @@ class Inputs(NamedTuple):
 
 def list_inputs(arguments: Sequence[str]) -> Inputs:
     inputs: dict[str, Input] = {}
-    roots, photos = [], {}
+    roots, photos = [], []
     for argument in arguments:
-        _check_spelling(argument)
-        address = storage.absolute(argument)
+        label, address = spelled(argument), spelled(storage.absolute(argument))
         try:
             if _is_photo(argument):
-                photos[address] = argument
-                root, found = (
-                    posixpath.dirname(address),
-                    [Input(argument, address, "", PhotoFile(ANYWHERE, address))],
-                )
+                photos.append(address)
+                root = posixpath.dirname(address)
+                found = [Input(label, address, "", PhotoFile(ANYWHERE, address))]
+            elif label != argument:
+                root, found = address, _misnamed_folder(argument, address)
             else:
                 root, found = _listed(argument, address)
         except OSError as error:
-            raise UserError(
-                f"{argument} cannot be listed: {error}. Check its permissions."
-            ) from error
+            raise UserError(f"{label} cannot be listed: {error}. Check its permissions.") from error
         if not found:
             raise UserError(
-                f"{argument} holds no photos. Give JPEG, PNG, WebP, TIFF, BMP, HEIC or AVIF files."
+                f"{label} holds no photos. Give JPEG, PNG, WebP, TIFF, BMP, HEIC or AVIF files."
             )
         roots.append(root)
         for item in found:
@@ -99,15 +97,16 @@ def list_inputs(arguments: Sequence[str]) -> Inputs:
     return Inputs(list(inputs.values()), _enclosing(roots))
 
 
-def _check_spelling(*paths: str) -> None:
-    for path in paths:
-        if (shown := os.fsencode(path).decode(errors="backslashreplace")) != path:
-            raise misnamed(shown)
-
-
 def _is_photo(argument: str) -> bool:
-    is_listing = re.search(rf"\.(zip|[ct]sv)$|(^|/){manifest.FORMAT.name}\.json$", argument, re.I)
-    return not is_listing and storage.is_file(argument)
+    is_file = storage.is_file if spelled(argument) == argument else os.path.isfile
+    return not LISTING.search(argument) and is_file(argument)
+
+
+def _misnamed_folder(argument: str, address: str) -> list[Input]:
+    """A shell's `*` can give a name that is not UTF-8, which only `Folder` can open."""
+    if not os.path.isdir(argument):
+        raise UserError(f"The name of {spelled(argument)} is not UTF-8. Rename it.")
+    return _within(Folder(address), spelled(argument))
 
 
 def _listed(argument: str, address: str) -> tuple[str, list[Input]]:
@@ -125,13 +124,16 @@ def _listed(argument: str, address: str) -> tuple[str, list[Input]]:
         return _listed(posixpath.dirname(argument) or ".", posixpath.dirname(address))
     elif not address.lower().endswith(".zip"):
         return _table(argument)
-    files = open_files(address)
+    return address, _within(open_files(address), argument)
+
+
+def _within(files: Files, label: str) -> list[Input]:
     names = _photos(files.names())
     stamps = files.stamps(names)
-    return address, [
+    return [
         Input(
-            storage.join(argument, name),
-            storage.join(address, name),
+            storage.join(label, name),
+            storage.join(files.address, name),
             stamps.get(name, ""),
             PhotoFile(files, name),
         )
@@ -151,9 +153,8 @@ def _matching(pattern: str) -> tuple[str, list[Input]]:
     if storage.is_remote(root):
         names = [name for name in storage.files(root) if _matches(name.split("/"), wanted)]
     else:
-        names = sorted(glob.glob("/".join(wanted), root_dir=root, recursive=True))
+        names = sorted(map(spelled, glob.glob("/".join(wanted), root_dir=root, recursive=True)))
     files, names = Folder(root), _photos(name for name in names if not JUNK.search(name))
-    _check_spelling(*names)
     stamps = files.stamps(names)
     if not stamps:
         raise UserError(f"No photo matches {pattern}. Check the pattern and its letter case.")

@@ -39,6 +39,7 @@ class OutFolder:
         self.results = storage.join(self.folder, RESULTS)
         self._lines: dict[str, bytes] = {}  # by the input's address; far smaller than rows
         self._taken: set[str] = set()  # outputs' names, as a file system that ignores case has them
+        self._sheet: Row | None = None
         self._lock, self._next_save = threading.Lock(), 0.0
         if storage.is_file(folder):
             raise UserError(f"{folder} is a file. {ELSEWHERE}")
@@ -53,6 +54,7 @@ class OutFolder:
             if earlier.get(name) != value:
                 flag = "--" + name.replace("_", "-")
                 raise UserError(f"{self.folder} holds results of another {flag}. {ELSEWHERE}")
+        self._sheet = earlier.get("sheet")
         data = storage.read(self.results) if storage.is_file(self.results) else b""
         try:
             for line in filter(bytes.strip, data.splitlines()):
@@ -66,7 +68,7 @@ class OutFolder:
 
     def begin(self) -> None:
         try:
-            SETTINGS.write(self.folder, self._settings)
+            SETTINGS.write(self.folder, self._settings | {"sheet": self._sheet})
         except OSError as error:
             raise UserError(f"{self.folder} cannot be written to: {error}. {ELSEWHERE}") from error
 
@@ -99,13 +101,13 @@ class OutFolder:
     def store(self, item: Input, name: str, outcome: list[Drawn] | str) -> Row:
         """Write an input's faces, for which `name` is wanted, and give its row."""
         row: Row = {"input": item.label, "status": "ok", "output": None, "identity": None}
+        earlier = _faces(self.row(item))
         if isinstance(outcome, str):
             row |= {"status": outcome, "message": REASONS[outcome]}
         else:
-            earlier = _faces(self.row(item))
             faces = [
                 {
-                    "output": self.place(
+                    "output": self._place(
                         f"{name}.face{n + 1}" if n else name, face.png, *earlier[n : n + 1]
                     ),
                     "identity": round(face.identity, 4),
@@ -115,7 +117,17 @@ class OutFolder:
                 for n, face in enumerate(outcome)
             ]
             row |= faces[0] | ({"other_faces": faces[1:]} if self._settings["all_faces"] else {})
+        if outcome != "missing":  # an output may be all that is left of such a photo
+            for lost in earlier[len(_faces(row)) :]:
+                self._remove(lost)
         return row | {"address": item.address, "stamp": item.stamp}
+
+    def store_sheet(self, png: bytes) -> str:
+        """Write the sheet over the last one, and give its address."""
+        name = self._place("before-after", png, self._sheet)
+        self._sheet = {"output": name, "sha256": _digest(png)}
+        self.begin()
+        return storage.join(self.folder, name)
 
     def record(self, row: Row) -> None:
         self._lines[row["address"]] = json.dumps(row, ensure_ascii=False).encode()
@@ -128,7 +140,7 @@ class OutFolder:
         storage.write(self.results, b"\n".join([*self._lines.values(), b""]))
         self._next_save = start + max(SECONDS_BETWEEN_SAVES, 100 * (time.monotonic() - start))
 
-    def place(self, name: str, png: bytes, earlier: Row | None = None) -> str:
+    def _place(self, name: str, png: bytes, earlier: Row | None = None) -> str:
         """Write `png` over its `earlier` self, or else as `name` with an ending that is free."""
         if earlier and self._put(earlier["output"], png, earlier["sha256"]):
             return str(earlier["output"])
@@ -157,6 +169,13 @@ class OutFolder:
                 return held == _digest(png)
         storage.write(address, png)
         return True
+
+    def _remove(self, face: Row) -> None:
+        """An output of a face that is no longer in its input, unless somebody has altered it."""
+        address = storage.join(self.folder, face["output"])
+        if storage.is_file(address) and _digest(storage.read(address)) == face["sha256"]:
+            system, path = storage._locate(address)
+            system.delete_file(path)
 
 
 def _faces(row: Row) -> list[Row]:

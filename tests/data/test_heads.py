@@ -1,12 +1,12 @@
 import pickle
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 
 from stylefnm_core.data.heads import Cast, Shot, render, shots, test_shots
 from stylefnm_core.data.heads.surfaces import COLUMNS, Surface, floats
+from stylefnm_core.faces.detection import Detector
 from stylefnm_core.faces.templates import PASSPORT, align, moved, similarity
 
 
@@ -111,11 +111,9 @@ def test_a_cylinder_is_seen_as_geometry_says(degrees, inside):
 
 
 def test_a_real_detector_finds_the_landmarks_where_the_renderer_says(shared):
-    weights = shared / "models" / "face_detection_yunet_2023mar_int8bq.onnx"
-    errors = []
+    """YuNet itself is 3.0 px from London's published points on portraits of this size."""
+    detector, errors = Detector.load(), []
     for person in range(20):
         image, points = render(Shot(person, seed=0))
-        detector = cv2.FaceDetectorYN.create(str(weights), "", image.shape[:2])
-        _, faces = detector.detect(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
-        errors.append(np.linalg.norm(faces[0, 4:14].reshape(5, 2) - points, axis=1))
+        errors.append(np.linalg.norm(detector.main_face(image).landmarks - points, axis=1))
     assert np.mean(errors) < 3.2  # a tenth of the distance between the eyes

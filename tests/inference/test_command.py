@@ -59,13 +59,16 @@ def test_like_names_give_distinct_outputs(normalize, album, out, drawn):
         assert np.array_equal(pixels(out / rows[str(photos / name)]["output"]), expected)
 
 
-def test_a_name_that_is_not_utf_8_is_named(normalize, album, capsys):
-    name = os.fsdecode(b"Zo\xeb.png")
-    photos = album("a.png", name)
-    for argument in (photos, photos / name, photos / "*.png"):
-        assert normalize(argument) == 2
-        assert "Zo\\xeb.png is not UTF-8" in capsys.readouterr().err
-    assert normalize(photos / "a.png") == 0
+@pytest.mark.parametrize("given", ["folder", "pattern", "by a shell's *"])
+def test_names_that_are_not_utf_8_are_read(normalize, album, out, drawn, capsys, given):
+    photos = album(*map(os.fsdecode, (b"a.png", b"Zo\xeb.png", b"\xe9t\xe9/b.png", rb"c\xeb.png")))
+    arguments = {"folder": [photos], "pattern": [photos / "**/*"]}.get(given, [*photos.iterdir()])
+    assert normalize(*arguments) == 0
+    shown = ("a.png", r"Zo\xeb.png", r"\xe9t\xe9/b.png", r"c\xeb.png")
+    for name, expected in zip(shown, drawn, strict=False):
+        assert np.array_equal(pixels(out / results(out)[f"{photos}/{name}"]["output"]), expected)
+    assert normalize(*arguments) == 0
+    assert "0 normalized, 4 already done" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -90,6 +93,14 @@ def test_a_zip_cannot_write_outside(normalize, tmp_path, crops, out):
     assert normalize(tmp_path / "photos.zip") == 0
     assert "in/a.png.png" in outputs(out)
     assert sorted(os.listdir(tmp_path)) == ["out", "photos.zip"]
+
+
+def test_a_zip_in_deflate64_is_named(normalize, tmp_path, crops, capsys):
+    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
+        archive.writestr("a.png", saved(crops[0]))
+        archive.getinfo("a.png").compress_type = 9
+    assert normalize(tmp_path / "photos.zip") == 2
+    assert "Unpack it" in capsys.readouterr().err
 
 
 def test_a_prepared_set_gives_its_stored_faces(toy, heads, out):
@@ -170,6 +181,40 @@ def test_a_rerun_does_only_what_is_new_changed_or_lost(normalize, album, out, cr
     assert files(out).keys() == {*before, "new.png.png"}
     assert np.array_equal(pixels(out / "changed.png.png"), drawn[5])
     assert len((out / "results.jsonl").read_text().splitlines()) == 4
+
+
+def test_a_rerun_leaves_no_picture_of_what_an_input_was(normalize, album, out, crops, drawn):
+    photos = album("a.png", "spoilt.png", "retouched.png")
+    normalize(photos, "--sheet")
+    first_sheet = pixels(out / "before-after.png")
+    (out / "retouched.png.png").write_text("mine")
+    for name in ("spoilt.png", "retouched.png"):
+        (photos / name).write_text("no picture")
+    assert normalize(photos, "--sheet") == 1
+    left = {file.name for file in out.glob("*.png")}
+    assert left == {"a.png.png", "retouched.png.png", "before-after.png"}
+    assert not np.array_equal(pixels(out / "before-after.png"), first_sheet)
+
+    (photos / "spoilt.png").write_bytes(saved(crops[5]))
+    normalize(photos)
+    assert np.array_equal(pixels(out / "spoilt.png.png"), drawn[5])
+
+
+def test_the_output_of_a_photo_that_is_gone_is_kept(normalize, album, out):
+    photos = album("a.png", "gone.png")
+    (photos / "list.csv").write_text("path\na.png\ngone.png\n")
+    normalize(photos / "list.csv")
+    (photos / "gone.png").unlink()
+    assert normalize(photos / "list.csv") == 1
+    assert results(out)["gone.png"]["status"] == "missing"
+    assert (out / "gone.png.png").exists()
+
+
+def test_local_photos_are_not_sent_to_a_cluster_unasked(normalize, album, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    monkeypatch.setattr("jobs.normalize.WORTH_A_CLUSTER", 1)
+    monkeypatch.setattr("cluster.mapping.connected", lambda: pytest.fail("it joined the cluster"))
+    assert normalize(album("a.png")) == 0
 
 
 def test_outputs_that_a_killed_run_did_not_list_are_taken_up(normalize, album, out):

@@ -169,17 +169,26 @@ def test_an_upload_leaves_no_trace(server, portrait):
     assert not [file for file in written if secret in file.read_bytes()]
 
 
+def test_an_upload_avoids_the_object_store_which_can_spill_to_disk(server, london):
+    assert server.post(data=london(3).read_bytes() + bytes(30 * 2**20)).ok
+    children = server.process.children(recursive=True)
+    (entrance,) = (child for child in children if "Entrance" in child.name())
+    (store,) = (part for part in entrance.memory_maps() if "plasma" in part.path)
+    assert store.rss < 5 * 2**20
+
+
 def test_it_describes_itself_and_listens_on_loopback(server):
     paths = requests.get(f"{server.url}/openapi.json").json()["paths"]
     assert paths.keys() == {"/normalize", "/faces", "/health", "/metrics"}
     assert paths["/normalize"]["post"]["responses"].keys() >= {"200", "413", "415", "422", "503"}
     listening = [
-        link.laddr.ip
-        for child in server.process.children(recursive=True)
+        link.laddr
+        for child in (server.process, *server.process.children(recursive=True))
         for link in child.net_connections()
-        if link.status == psutil.CONN_LISTEN and link.laddr.port == server.port
+        if link.status == psutil.CONN_LISTEN
     ]
-    assert listening == ["127.0.0.1"]
+    assert ("127.0.0.1", server.port) in listening
+    assert {it.ip.removeprefix("::ffff:") for it in listening} == {"127.0.0.1"}  # Ray's own too
 
 
 def test_a_taken_port_is_a_mistake_in_the_command(server, bundle, capsys):
