@@ -81,7 +81,7 @@ def generator() -> Config:
         method="stylegan2",
         experts=(),
         max_yaw=20,
-        steps=9000,
+        steps=7000,
         average=150,
         batch=BatchConfig(wild=8),
         decoder=DecoderConfig(

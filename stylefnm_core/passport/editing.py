@@ -17,8 +17,8 @@ SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
 THUMBNAIL = 32
 HEAD, CORNERS = np.s_[6:28, 9:23], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
 # What a usual difference in each costs, beside a step of one deviation in W. Set on rendered heads.
-FACE_COST, CORNER_COST = 3000.0, 1000.0
-LEVEL_SHARE = 0.3  # of that, for the corners' mean; the rest is their pattern and colour
+FACE_COST, CORNER_COST = 3000.0, 700.0
+LEVEL_SHARE = 0.06  # the corners' mean colour counts for this share of what their pattern does
 
 Latents = NDArray[np.float32]
 
@@ -87,9 +87,10 @@ def fit_editor(
     # Of all the steps that reach the targets, take the one that least changes the head's
     # features, and leaves the corners nearest to one plain grey, as light as the target.
     face = slopes(np.array([*map(_features, thumbnails)]))
-    corners = thumbnails[CORNERS].reshape(len(thumbnails), -1).astype(np.float64)
-    corners -= corners.mean() + strength * corners.mean(1).std()
-    corners -= (1 - LEVEL_SHARE) * corners.mean(1, keepdims=True)
+    patches = thumbnails[CORNERS].astype(np.float64)
+    patches -= patches.mean() + strength * patches.mean((1, 2, 3)).std()
+    patches -= (1 - LEVEL_SHARE) * patches.mean((1, 2), keepdims=True)
+    corners = patches.reshape(len(patches), -1)
     pattern = slopes(corners)
     face_cost, corner_cost = FACE_COST / (face**2).sum(), CORNER_COST / (pattern**2).sum()
     costs = np.eye(len(face)) + face_cost * face @ face.T + corner_cost * pattern @ pattern.T

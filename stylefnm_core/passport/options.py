@@ -15,7 +15,7 @@ LIMITS: dict[str, dict[str, float]] = {
         "max_yaw": 10,
         "max_smile": 0,
         "min_evenness": 0.9,
-        "min_background": 190,
+        "min_background": 180,
         "max_clutter": 10,
     },
     "morph": {

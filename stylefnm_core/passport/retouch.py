@@ -29,7 +29,7 @@ def blur(values: NDArray, sigma: float) -> Floats:
 
 def ramp(values: NDArray, start: float, stop: float) -> Floats:
     """From 0 at `start` to 1 at `stop`, smoothly."""
-    share = np.clip((values - start) / (stop - start), 0, 1).astype(np.float32)
+    share = np.clip((values.astype(np.float32) - start) / (stop - start), 0, 1)
     return share * share * (3 - 2 * share)
 
 
