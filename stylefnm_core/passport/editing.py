@@ -12,6 +12,7 @@ from stylefnm_core.passport.scoring import column
 from stylefnm_core.passport.svm import Plane, fit_svm
 
 EXTREMES, MOST_EXTREMES = 0.1, 10_000  # each of an SVM's two sets: a share of the samples, a cap
+CLUTTER_WEIGHT = 0.25  # with more, a plain dark wall would be as far past the plane as a white one
 FEWEST_SMILES = 20
 SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
 THUMBNAIL = 32
@@ -73,7 +74,7 @@ def fit_editor(
 
     level, clutter = (_standard(column(scores, name)) for name in ("background", "clutter"))
     side = column(scores, "side_light")
-    normals = [plane(level - clutter).normal, plane(side).normal]
+    normals = [plane(level - CLUTTER_WEIGHT * clutter).normal, plane(side).normal]
     whiteness, sideways = np.array(normals) @ latents.T
     even = np.median(sideways[np.argsort(np.abs(side[sample]))[: round(EXTREMES * len(sample))]])
     targets = [(whiteness.mean() + strength * whiteness.std(), np.inf), (even, even)]

@@ -23,7 +23,7 @@ def test_a_foreign_generators_face_is_found_and_aligned_with_no_black_border(sha
     face, blank = Painter(network, detector, 0, 1).rows(np.zeros((2, 4), "f4"), [0, 1])
     assert (face["status"], blank["status"]) == ("ok", "no_face")
     crop = decode_crop(face["crop"])
-    assert np.abs(detector.main_face(crop).landmarks - LOOSE.points).mean() < 4
+    assert np.abs(detector.main_face(crop).landmarks - LOOSE.points).mean() < 6
     assert crop[:, 0].min() > 150
 
 

@@ -27,9 +27,9 @@ from tests.runs import ROOT
 
 pytestmark = pytest.mark.slow
 
-OPTIONS = PassportOptions(
-    count=60, samples=600, judge="none", min_background=150, max_clutter=60, max_smile=9
-)
+# No limits: so short a training draws only rough heads.
+LOOSE = {"min_background": 0, "min_evenness": 0, "max_clutter": 255, "max_smile": 99}
+OPTIONS = PassportOptions(count=60, samples=600, judge="none", **LOOSE)
 
 
 @pytest.fixture(scope="module")
