@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -44,7 +43,6 @@ SCHEMA = pa.schema(
 class Shard:
     name: str  # relative to the manifest's folder
     sha256: str
-    usable: dict[str, int]  # rows with status OK, by "role/split"
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,7 @@ def shard_name(number: int) -> str:
 
 
 def describe_shard(name: str, data: bytes) -> Shard:
-    labels = pq.ParquetFile(io.BytesIO(data)).read(["role", "split", "status"]).to_pylist()
-    usable = Counter(f"{row['role']}/{row['split']}" for row in labels if row["status"] == OK)
-    return Shard(name, hashlib.sha256(data).hexdigest(), dict(usable))
+    return Shard(name, hashlib.sha256(data).hexdigest())
 
 
 def write_shard(folder: str, number: int, rows: Sequence[dict[str, Any]]) -> Shard:

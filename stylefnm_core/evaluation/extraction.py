@@ -200,6 +200,7 @@ def _seen(
         return everybody
 
     features = {
-        network.key: np.nan_to_num(spread(name, network.size), copy=False) for name, network in networks.items()
+        network.key: np.nan_to_num(spread(name, network.size), copy=False)
+        for name, network in networks.items()
     }
     return Seen(dict(zip(MEASURES, spread(measured, len(MEASURES)).T, strict=True)), features)

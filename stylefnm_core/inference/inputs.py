@@ -215,7 +215,7 @@ def _enclosing(folders: Iterable[str]) -> str:
 
 @functools.lru_cache(maxsize=2)
 def _rows(folder: str, name: str, sha256: str) -> list[dict[str, Any]]:
-    shard = Shard(name, sha256, {})
+    shard = Shard(name, sha256)
     columns = ["status", "crop", "landmarks", "transform"]
     rows: list[dict[str, Any]] = Manifest(folder, (shard,), {}).read(shard, columns).to_pylist()
     return rows

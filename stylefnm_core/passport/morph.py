@@ -133,7 +133,7 @@ class Morphs:
         }
 
     def rows(self, folder: str, records: Sequence[Row]) -> list[Row]:
-        drafts = {record["chunk"]: Shard(shard_name(record["chunk"]), "", {}) for record in records}
+        drafts = {record["chunk"]: Shard(shard_name(record["chunk"]), "") for record in records}
         return stored_rows(storage.join(folder, DRAFTS), drafts, records)
 
     def explain(
