@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-export PATH := $(BIN):$(PATH)
+demo test quick lint: export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test quick lint
+.PHONY: demo test quick lint gpu-check
 
 demo: .venv/installed  ## train on rendered heads; needs no data or weights
 	$(BIN)/python jobs/train.py demo --out runs/demo
@@ -18,6 +18,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu-check:  ## in the machine's own Python, which needs pytest and the core's dependencies
+	$(PYTHON) -m benchmarks.gpu_check
 
 .venv/installed: pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -m venv .venv

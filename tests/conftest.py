@@ -58,6 +58,7 @@ def tiny_config(heads, recognizers):
         "steps": 6,
         "backend": "torch",
         "device": "cpu",
+        "precision": "fp32",
         "batch.wild": 8,
         "batch.normal": 4,
         "decoder.widths": [12, 8, 8, 6],

@@ -105,7 +105,9 @@ class Config:
     retries: int = setting(3, "restarts after a worker is lost", free=True)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto prefers a GPU", free=True)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
-        "auto", "auto: fp32 on a CPU, bf16 on a GPU that has it, else fp16", free=True
+        "auto",
+        "auto: bf16 where the processor has it, else fp32 on a CPU and fp16 on a GPU",
+        free=True,
     )
     kernels: Literal["prefer", "require"] = setting(
         "prefer", "require makes a failed CUDA build an error", free=True

@@ -39,7 +39,7 @@ class Graph(nn.Module):
     """Weights are buffers, left out of state dicts. Shapes stay on the host, so that a GPU is
     never waited for."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, *, fold_norms: bool = True) -> None:
         super().__init__()
         self.input, self.output = model.graph.input[0].name, model.graph.output[0].name
         constants = {
@@ -47,7 +47,7 @@ class Graph(nn.Module):
             for tensor in model.graph.initializer
         }
         steps = _fold_constants([_step(node) for node in model.graph.node], constants)
-        self.steps = _fold_batch_norms(steps, constants, self.output)
+        self.steps = _fold_batch_norms(steps, constants, self.output) if fold_norms else steps
         self.on_device = {self.input}  # the values that depend on pixels
         self.weights: dict[str, str] = {}  # each buffer's name, by its name in the graph
         self.numbers: dict[str, Tensor] = {}

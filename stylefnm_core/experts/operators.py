@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylefnm_core.experts.prelu import prelu
+from stylefnm_core.experts.frozen import Depthwise, pointwise, prelu
 
 Ints = list[int] | tuple[int, ...]
 
@@ -48,9 +48,12 @@ def conv(
 ) -> Tensor:
     window = [(size - 1) * gap + 1 for size, gap in zip(weight.shape[2:], dilations, strict=True)]
     x, padding = _padded(x, window, strides, pads, auto_pad)
-    is_pointwise = (*window, *strides, group) == (1,) * 5 and not any(padding)
-    if is_pointwise and x.is_cpu:  # one matrix product is faster there, above all backwards
-        return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
+    is_square = len({*strides}) == 1 and {*weight.shape[2:]} == {2 * pad + 1 for pad in padding}
+    if x.is_cpu and is_square and {*window} == {weight.shape[2]} and not weight.requires_grad:
+        if (window[0], strides[0], group) == (1, 1, 1):
+            return pointwise(x, weight, bias)
+        if group == len(weight) == x.shape[1]:
+            return Depthwise.apply(x, weight, bias, strides[0])
     return F.conv2d(x, weight, bias, strides, padding, dilations, group)
 
 

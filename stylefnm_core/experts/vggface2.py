@@ -9,7 +9,7 @@ from stylefnm_core.experts.builder import INPUT, Arrays, Builder
 
 STEM = "conv1_7x7_s2"
 STAGES = {2: (3, 64), 3: (4, 128), 4: (6, 256), 5: (3, 512)}  # blocks and their inner width
-IDENTITIES = 8631
+CROP, FEATURES, IDENTITIES = (3, 224, 224), 2048, 8631
 NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 OXFORD_NAMES = {
     "conv1": "1x1_reduce",
@@ -29,25 +29,12 @@ def to_onnx(arrays: Arrays, origin: str) -> bytes:
     has_generic_names = "conv1.weight" in arrays
     if has_generic_names:  # that layout takes BGR
         renamed[f"{STEM}.weight"] = arrays["conv1.weight"][:, ::-1]
-    net = _ResNet(renamed, origin, "VGGFace2's 2048-feature ResNet-50")
-    x = net.node("Relu", net.conv(STEM, INPUT, (64, 3, 7, 7), stride=2))
-    x = net.node("MaxPool", x, kernel_shape=(3, 3), strides=(2, 2), ceil_mode=1)
-    channels = 64
-    for stage, (blocks, width) in STAGES.items():
-        for block in range(1, blocks + 1):
-            name = f"conv{stage}_{block}"
-            stride = 2 if block == 1 and stage > 2 else 1  # on the first 1x1, as in Caffe
-            y = net.node("Relu", net.conv(f"{name}_1x1_reduce", x, (width, channels, 1, 1), stride))
-            y = net.node("Relu", net.conv(f"{name}_3x3", y, (width, width, 3, 3)))
-            y = net.conv(f"{name}_1x1_increase", y, (4 * width, width, 1, 1))
-            if block == 1:
-                x = net.conv(f"{name}_1x1_proj", x, (4 * width, channels, 1, 1), stride)
-            x, channels = net.node("Relu", net.node("Add", x, y)), 4 * width
+    net = ResNet(renamed, origin, "VGGFace2's 2048-feature ResNet-50")
+    features = net.features()
     # An ImageNet ResNet-50 has the same names and shapes, and differs only in its classes.
     if has_generic_names and len(renamed.get("classifier.weight", ())) != IDENTITIES:
         raise net.refusal(f"it does not classify {IDENTITIES} people")
-    x = net.node("Flatten", net.node("GlobalAveragePool", x))
-    return net.finish("vggface2", (3, 224, 224), x, 2048, classifier="classifier")
+    return net.finish("vggface2", CROP, features, FEATURES, classifier="classifier")
 
 
 def _oxford_name(name: str) -> str:
@@ -61,7 +48,24 @@ def _oxford_name(name: str) -> str:
     return f"{layer}.{part}"
 
 
-class _ResNet(Builder):
+class ResNet(Builder):
+    def features(self) -> str:
+        node, conv = self.node, self.conv
+        x = node("Relu", conv(STEM, INPUT, (64, 3, 7, 7), stride=2))
+        x = node("MaxPool", x, kernel_shape=(3, 3), strides=(2, 2), ceil_mode=1)
+        channels = 64
+        for stage, (blocks, width) in STAGES.items():
+            for block in range(1, blocks + 1):
+                name = f"conv{stage}_{block}"
+                stride = 2 if block == 1 and stage > 2 else 1  # on the first 1x1, as in Caffe
+                y = node("Relu", conv(f"{name}_1x1_reduce", x, (width, channels, 1, 1), stride))
+                y = node("Relu", conv(f"{name}_3x3", y, (width, width, 3, 3)))
+                y = conv(f"{name}_1x1_increase", y, (4 * width, width, 1, 1))
+                if block == 1:
+                    x = conv(f"{name}_1x1_proj", x, (4 * width, channels, 1, 1), stride)
+                x, channels = node("Relu", node("Add", x, y)), 4 * width
+        return node("Flatten", node("GlobalAveragePool", x))
+
     def conv(self, name: str, x: str, shape: tuple[int, ...], stride: int = 1) -> str:
         weight = self.weight(f"{name}.weight", shape)
         x = self.node("Conv", x, weight, strides=[stride] * 2, pads=[shape[2] // 2] * 4)

@@ -12,6 +12,7 @@ import onnx
 from numpy.typing import NDArray
 
 from stylefnm_core.config.fields import DecoderConfig
+from stylefnm_core.inference.convolutions import pays_winograd, transposed, winograd
 from stylefnm_core.inference.graphs import UINT8, GraphWriter, as_model, pictures, vectors
 
 Weights = dict[str, NDArray[np.float32]]
@@ -20,22 +21,26 @@ SLOPE, GAIN = 0.2, math.sqrt(2)
 FIR = np.outer((1, 3, 3, 1), (1, 3, 3, 1)) / 16  # with the gain of 4 that up-sampling needs
 
 
-def decoder_graph(config: DecoderConfig, weights: Weights) -> onnx.ModelProto:
+def decoder_graph(
+    config: DecoderConfig, weights: Weights, *, single: bool = False
+) -> onnx.ModelProto:
     """From `features` (batch x length) to `image` (batch x height x width x RGB, uint8).
 
-    Each weight that it uses is taken out of `weights`.
+    Each weight that it uses is taken out of `weights`. A `single` graph takes only a batch of one,
+    and gains speed on a CPU by larger weights.
     """
     write = GraphWriter("decoder")
-    layers = _Layers(write, config, weights)
+    layers = _Layers(write, config, weights, single)
     length = weights["mapping.0.weight"].shape[1]
     w = layers.mapping("features", length)
-    x = layers.styled("convs.0", write.constant(weights.pop("constant") / GAIN), w)
+    x = layers.styled("convs.0", write.constant(weights.pop("constant") / GAIN), w, size=4)
     image = layers.to_rgb("to_rgb.0", x, w, size=4)
     for level in range(1, len(config.widths)):
-        x = layers.styled(f"convs.{2 * level - 1}", x, w, up=True)
-        x = layers.styled(f"convs.{2 * level}", x, w)
+        size = 4 << level
+        x = layers.styled(f"convs.{2 * level - 1}", x, w, size, up=True)
+        x = layers.styled(f"convs.{2 * level}", x, w, size)
         doubled = write("ConvTranspose", image, _fir(3), group=3, strides=[2, 2], pads=[1] * 4)
-        image = write("Add", doubled, layers.to_rgb(f"to_rgb.{level}", x, w, size=4 << level))
+        image = write("Add", doubled, layers.to_rgb(f"to_rgb.{level}", x, w, size))
     levels = write("Round", write("Add", write("Mul", image, 127.5), 127.5))
     write("Transpose", write("Cast", write("Clip", levels, 0, 255), to=UINT8), perm=[0, 2, 3, 1])
     output = pictures("image", config.resolution, config.resolution)
@@ -53,6 +58,7 @@ class _Layers:
     write: GraphWriter
     config: DecoderConfig
     weights: Weights
+    single: bool
 
     def mapping(self, features: str, length: int) -> str:
         w, gain = self.write("LpNormalization", features, axis=1), math.sqrt(length)
@@ -62,7 +68,7 @@ class _Layers:
             w = self.write("LeakyRelu", w, alpha=SLOPE)
         return w
 
-    def styled(self, name: str, x: str, w: str, *, up: bool = False) -> str:
+    def styled(self, name: str, x: str, w: str, size: int, *, up: bool = False) -> str:
         write, weight = self.write, self.weights.pop(f"{name}.weight")
         outputs, inputs = weight.shape[:2]
         style = self._dense(f"{name}.style", w, GAIN)
@@ -72,8 +78,10 @@ class _Layers:
 
         x = write("Mul", x, write("Reshape", style, write.sizes(-1, inputs, 1, 1)))
         if up:
-            x = write("ConvTranspose", x, weight.swapaxes(0, 1), strides=[2, 2])
-            x = write("Conv", x, _fir(outputs), group=outputs, pads=[1] * 4)
+            x = transposed(write, x, weight, size // 2)
+            x = write("Conv", x, _fir(outputs), group=outputs, pads=[1, 1, 0, 0])
+        elif self.single and pays_winograd(weight, size):
+            x = winograd(write, x, weight, size)
         else:
             x = write("Conv", x, weight, pads=[1] * 4)
         x = write("Mul", x, write("Reshape", scale, write.sizes(-1, outputs, 1, 1)))

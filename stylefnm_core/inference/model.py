@@ -69,10 +69,10 @@ class Model:
         """Where the face lies in an output."""
         return PASSPORT.resized(self.config.decoder.resolution)
 
-    def decoder_graph(self) -> onnx.ModelProto:
+    def decoder_graph(self, *, single: bool = False) -> onnx.ModelProto:
         weights = safetensors.numpy.load(self.weights)
         try:
-            graph = decoder_graph(self.config.decoder, weights)
+            graph = decoder_graph(self.config.decoder, weights, single=single)
         except KeyError as error:
             raise BUNDLE.damaged(self.folder, f"it has no weight {error}") from error
         if weights:  # leaving one out would silently draw other faces

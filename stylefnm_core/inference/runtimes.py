@@ -52,7 +52,7 @@ class OnnxRuntime:
     def __init__(self, model: Model, threads: int) -> None:
         self._threads = threads
         self.experts = [*map(self.recognizer, model.experts)]
-        graph = model.decoder_graph()
+        graph = model.decoder_graph(single=True)
         length = graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value
         if length != sum(expert.size for expert in self.experts):
             raise BUNDLE.damaged(model.folder, "its experts do not fit its decoder")

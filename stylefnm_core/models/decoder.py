@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylefnm_core.config.fields import DecoderConfig
-from stylefnm_core.models.layers import GAIN, SLOPE, Dense
+from stylefnm_core.models.layers import GAIN, SLOPE, Dense, laid_out
 from stylefnm_core.ops import epilogue, fir
 
 
@@ -37,16 +37,16 @@ class StyledConv(nn.Module):
         self.size, self.up, self.clamp = size, up, config.clamp
 
     def forward(self, x: Tensor, w: Tensor, noise: Tensor | None) -> Tensor:
-        style = self.style(w)
-        weight = self.weight * self.gain
+        style = self.style(w) * self.gain
         with torch.autocast(x.device.type, enabled=False):
-            variance = F.linear(style.square(), weight.square().sum((2, 3)))
+            variance = F.linear(style.square(), self.weight.square().sum((2, 3)))
         scale = (variance + 1e-8 * self.gain**2).rsqrt()
-        x = x * style.to(x.dtype)[:, :, None, None]
+        x = epilogue(x.expand(len(w), -1, -1, -1), scale=style, slope=1, gain=1)
         if self.up:
-            x = fir(F.conv_transpose2d(x, weight.transpose(0, 1), stride=2), pad=(1, 1), gain=4)
+            x = F.conv_transpose2d(x, laid_out(self.weight.transpose(0, 1)), stride=2)
+            x = fir(x, pad=(1, 1), gain=4)
         else:
-            x = F.conv2d(x, weight, padding=1)
+            x = F.conv2d(x, laid_out(self.weight), padding=1)
         noise = self.fixed_noise if noise is None else noise.view(-1, 1, self.size, self.size)
         x = epilogue(
             x, scale=scale, noise=noise * self.noise_strength, bias=self.bias, clamp=self.clamp

@@ -12,6 +12,13 @@ SLOPE = 0.2
 GAIN = math.sqrt(2)
 
 
+def laid_out(weight: Tensor) -> Tensor:
+    """As a convolution takes it, in one copy. Torch would make one for each pass."""
+    device = weight.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    return weight.to(dtype, memory_format=torch.channels_last, copy=True)
+
+
 class Dense(nn.Module):
     def __init__(
         self,
@@ -46,5 +53,5 @@ class Conv(nn.Module):
         self.stride = stride
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.conv2d(x, self.weight * self.gain, stride=self.stride, padding=1)
+        x = F.conv2d(x, laid_out(self.weight * self.gain), stride=self.stride, padding=1)
         return epilogue(x, bias=self.bias)

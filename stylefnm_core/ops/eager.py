@@ -21,15 +21,16 @@ def epilogue(
     activation: Activation,
 ) -> Tensor:
     slope, gain, clamp = activation
-    wide = x.to(arithmetic_type(x))
+    # Rounding a partial sum could put it on the other side of the activation's kink.
+    wide = _wide(x) if bias is None and noise is None else x.to(arithmetic_type(x))
     y = torch.empty_like(wide)
     # A positive gain commutes with the leaky ReLU.
     if bias is None:
-        torch.mul(wide, _factor(scale, gain), out=y)
+        torch.mul(wide, _factor(scale, gain, y), out=y)
     elif scale is None:
-        torch.add(gain * bias[:, None, None], wide, alpha=gain, out=y)
+        torch.add(_factor(bias, gain, y), wide, alpha=gain, out=y)
     else:
-        torch.addcmul(gain * bias[:, None, None], wide, gain * scale[:, :, None, None], out=y)
+        torch.addcmul(_factor(bias, gain, y), wide, _factor(scale, gain, y), out=y)
     if noise is not None:
         y.add_(noise, alpha=gain)
     if slope != 1:
@@ -49,19 +50,19 @@ def epilogue_gradients(
     for_bias: bool,
 ) -> Gradients:
     gain = activation.gain
-    gated = _gate(grad.to(arithmetic_type(grad)), y, activation)
-    grad_scale = None if x is None else (gated * x).sum((2, 3)).mul_(gain)
-    grad_noise = _sum_channels(gated, gain) if for_noise else None
-    grad_bias = gated.sum((0, 2, 3)).mul_(gain) if for_bias else None
+    gated, dtype = _gate(_wide(grad), y, activation), arithmetic_type(grad)
+    grad_scale = None if x is None else _sum_pixels(gated * x).to(dtype) * gain
+    grad_noise = _sum_channels(gated).to(dtype) * gain if for_noise else None
+    grad_bias = _sum_pixels(gated).sum(0, dtype=dtype) * gain if for_bias else None
     if scale is not None or gain != 1:
-        gated = torch.mul(gated, _factor(scale, gain), out=None if gated is grad else gated)
+        gated = torch.mul(gated, _factor(scale, gain, gated), out=None if gated is grad else gated)
     return gated.to(grad.dtype), grad_scale, grad_noise, grad_bias
 
 
 def fir(x: Tensor, resampling: Resampling) -> Tensor:
     up, down, before, size, gain = resampling
     channels = x.shape[1]
-    wide = x.to(arithmetic_type(x))
+    wide = _wide(x) if up == 1 else x.to(arithmetic_type(x))  # oneDNN lacks that one in bfloat16
     weight = _filter(channels, gain, wide.dtype, x.device)
     below, right = (
         (outputs - 1) * down + len(TAPS) - before - inputs * up
@@ -85,8 +86,15 @@ def fir(x: Tensor, resampling: Resampling) -> Tensor:
     return y.to(x.dtype).contiguous(memory_format=torch.channels_last)
 
 
-def _factor(scale: Tensor | None, gain: float) -> Tensor | float:
-    return gain if scale is None else gain * scale[:, :, None, None]
+def _wide(x: Tensor) -> Tensor:
+    """bfloat16 has float32's range, and each pass over it is computed in float32 as it is."""
+    return x if x.dtype == torch.bfloat16 else x.to(arithmetic_type(x))
+
+
+def _factor(per_channel: Tensor | None, gain: float, like: Tensor) -> Tensor:
+    if per_channel is None:
+        return torch.tensor(gain, dtype=torch.float64)
+    return (gain * per_channel[..., None, None]).to(like.dtype)
 
 
 def _gate(grad: Tensor, y: Tensor | None, activation: Activation) -> Tensor:
@@ -104,10 +112,15 @@ def _gate(grad: Tensor, y: Tensor | None, activation: Activation) -> Tensor:
     return gated
 
 
-def _sum_channels(x: Tensor, gain: float) -> Tensor:
-    """gain * x.sum(1); with few channels a matrix-vector product is about twice as fast."""
+def _sum_channels(x: Tensor) -> Tensor:
+    """x.sum(1); with few channels a matrix-vector product is about twice as fast."""
     with torch.autocast(x.device.type, enabled=False):
-        return (x.permute(0, 2, 3, 1) @ x.new_full(x.shape[1:2], gain)).unsqueeze(1)
+        return (x.permute(0, 2, 3, 1) @ x.new_ones(x.shape[1])).unsqueeze(1)
+
+
+def _sum_pixels(x: Tensor) -> Tensor:
+    """x.sum((2, 3)), rows first: they are long enough to vectorize, however few the channels."""
+    return x.sum(2).sum(2)
 
 
 def _pad(x: Tensor, before: int, below: int, right: int) -> Tensor:

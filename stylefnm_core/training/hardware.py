@@ -23,7 +23,7 @@ def compute_dtype(config: Config, device: torch.device) -> torch.dtype:
     if config.precision != "auto":
         return DTYPES[config.precision]
     if device.type == "cpu":
-        return torch.float32
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
 

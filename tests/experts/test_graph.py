@@ -13,6 +13,7 @@ from torch import nn
 from stylefnm_core import assets
 from stylefnm_core.experts import load_expert, onnx_file
 from stylefnm_core.experts.graph import Graph
+from stylefnm_core.experts.operators import conv
 
 
 class Residual(nn.Sequential):
@@ -83,6 +84,21 @@ def randomized(make):
             layer.running_mean.normal_()
             layer.running_var.uniform_(0.5, 2)
     return network
+
+
+@pytest.mark.parametrize(
+    ("window", "stride", "pad", "groups", "bias"),
+    [(3, 1, 1, 4, True), (3, 2, 1, 4, False), (5, 3, 2, 4, True), (1, 1, 0, 1, True)],
+)
+@pytest.mark.parametrize("size", [(8, 8), (7, 10), (1, 1)])
+def test_the_quicker_convolutions_are_torchs(window, stride, pad, groups, bias, size):
+    layer = nn.Conv2d(4, 4, window, stride, pad, groups=groups, bias=bias).requires_grad_(False)
+
+    def ours(x):
+        return conv(x, layer.weight, layer.bias, strides=[stride] * 2, pads=[pad] * 4, group=groups)
+
+    x = torch.randn(3, 4, *size)
+    torch.testing.assert_close(value_and_gradient(ours, x), value_and_gradient(layer, x))
 
 
 def value_and_gradient(network, x):

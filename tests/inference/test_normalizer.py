@@ -31,6 +31,7 @@ from tests.inference.models import ROOT, gap, make_bundle
         {"clamp": None, "mapping_rate": 0.01, "mapping_layers": 8},
         {"clamp": 1, "canvas": 16},
         asdict(preset("small").decoder),
+        {"widths": [8, 8, 136, 128]},  # wide enough for Winograd's method
     ],
 )
 def test_onnx_runtime_draws_what_torch_draws(tmp_path, recognizer_file, crops, changes):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
-from stylefnm_core.ops import epilogue, fir, reference
+from stylefnm_core.ops import dispatch, eager, epilogue, fir, reference
 
 # Allowed error as a share of the largest value: a few roundings of the type.
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
@@ -83,8 +83,10 @@ def compare(operator, tensors, settings, device, dtype=torch.float32, layout=LAY
     expected = derivatives(getattr(reference, operator.__name__), tensors, settings, LAYOUTS[1])
     assert results[0].dtype == dtype
     assert results[0].is_contiguous(memory_format=torch.channels_last)
+    # The kernels keep their sums in float32. Torch's primitives round them to bfloat16.
+    rounds = dtype == torch.bfloat16 and dispatch.backend_for(results[0].device) is eager
     for result, truth in zip(results, expected, strict=True):
-        allowed = TOLERANCE[result.dtype] * max(truth.abs().max().item(), 8)
+        allowed = TOLERANCE[dtype if rounds else result.dtype] * max(truth.abs().max().item(), 8)
         torch.testing.assert_close(result.cpu().double(), truth, rtol=0, atol=allowed)
 
 

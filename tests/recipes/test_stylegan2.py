@@ -14,7 +14,7 @@ from tests.runs import assert_alike, assert_identical, run_loop
 @pytest.fixture
 def config(heads):
     fields = {"wild": heads, "steps": 4, "backend": "torch", "max_yaw": "none", "adam.eps": 1e-3}
-    fields |= {"decoder.widths": [12, 8, 8, 6], "critics.widths": [4, 6]}
+    fields |= {"decoder.widths": [12, 8, 8, 6], "critics.widths": [4, 6], "precision": "fp32"}
     fields |= {"loss.path_length": 1, "loss.path_length_every": 2, "loss.penalty_every": 2}
     return lambda changes=(): override(preset("generator"), fields | dict(changes))
 

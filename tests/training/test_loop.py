@@ -28,6 +28,7 @@ def poison(*steps):
         {},
         {"loss.form": "wasserstein", "adam.beta1": 0.5, "batch.accumulate": 2},
         {"precision": "fp16"},
+        {"precision": "bf16"},
     ],
 )
 def test_a_restart_changes_no_bit(tiny_config, tmp_path, changes):

@@ -1,0 +1,1 @@
+"""Each fast path against a plain one: `python -m benchmarks NAME`."""
