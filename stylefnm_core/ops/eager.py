@@ -92,9 +92,11 @@ def _wide(x: Tensor) -> Tensor:
 
 
 def _factor(per_channel: Tensor | None, gain: float, like: Tensor) -> Tensor:
+    """Repeated along a row of pixels, so that a pass vectorizes however few the channels."""
     if per_channel is None:
         return torch.tensor(gain, dtype=torch.float64)
-    return (gain * per_channel[..., None, None]).to(like.dtype)
+    pixel = torch.atleast_2d(gain * per_channel).to(like.dtype)[:, None, None]
+    return pixel.repeat(1, 1, like.shape[3], 1).permute(0, 3, 1, 2)
 
 
 def _gate(grad: Tensor, y: Tensor | None, activation: Activation) -> Tensor:
@@ -119,8 +121,8 @@ def _sum_channels(x: Tensor) -> Tensor:
 
 
 def _sum_pixels(x: Tensor) -> Tensor:
-    """x.sum((2, 3)), rows first: they are long enough to vectorize, however few the channels."""
-    return x.sum(2).sum(2)
+    """x.sum((2, 3)), by whole rows first, which vectorizes likewise."""
+    return x.permute(0, 2, 3, 1).sum(1).sum(1)
 
 
 def _pad(x: Tensor, before: int, below: int, right: int) -> Tensor:
