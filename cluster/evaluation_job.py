@@ -45,7 +45,11 @@ def evaluation_job(
     folder = OutFolder(storage.absolute(out))
     folder.claim(inputs)
     large = CLUSTER_FROM if cluster_address() else LOCAL_RAY_FROM
-    may_choose = backend == "auto" and not on_gpu and importlib.util.find_spec("ray")
+    # A cluster's other nodes may lack this machine's files.
+    reachable = not cluster_address() or all(
+        map(storage.is_remote, filter(None, (settings.data, settings.passports)))
+    )
+    may_choose = backend == "auto" and not on_gpu and reachable and importlib.util.find_spec("ray")
 
     with LazyRay() as ray:
 

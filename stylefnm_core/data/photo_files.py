@@ -1,10 +1,13 @@
 """A data set's files, by name: in a folder or a zip, on a disk or on S3."""
 
+import contextlib
 import functools
 import math
 import os
 import posixpath
 import re
+import stat
+import unicodedata
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
@@ -22,6 +25,7 @@ from stylefnm_core.faces.reading import MAX_BYTES, BadPhoto
 JUNK = re.compile(r"(^|/)(\.|~\$|(__MACOSX|@eaDir)/|(Thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 ESCAPE = re.compile(rb"\\x([89a-f][0-9a-f])")  # as `spelled` writes one
 COMPRESSIONS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
+SAYS_UTF_8 = 1 << 11  # among a zip member's flags
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,13 @@ class Folder(Files):
             return bytes(file.read())
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
-        places = {name: posixpath.split(self.address_of(name)) for name in names}
-        listed = {folder: _listing(folder) for folder in {folder for folder, _ in places.values()}}
-        return {
-            name: listed[folder][file]
-            for name, (folder, file) in places.items()
-            if file in listed[folder]
-        }
+        listing = functools.cache(_listing)
+
+        def stamp(address: str) -> str | None:
+            folder, file = posixpath.split(address)
+            return listing(folder).get(file) if storage.is_remote(address) else _stat(address)
+
+        return {name: own for name in names if (own := stamp(self.address_of(name)))}
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Archive(Files):
         return _open_zip(self.address, self.stamp)[1]
 
     def _member(self, name: str) -> zipfile.ZipInfo | None:
-        return self._members().get(posixpath.normpath(posixpath.join(self.root, name)))
+        return self._members().get(_plain(posixpath.join(self.root, name)))
 
     def _names(self) -> Iterable[str]:
         prefix = posixpath.join(self.root, "")
@@ -123,8 +127,7 @@ def open_files(address: str) -> Files:
         return Folder(whole)
     if not storage.is_file(whole):
         raise UserError(f"{address} does not exist. Give the data set's folder or zip file.")
-    folder, file = posixpath.split(whole)
-    archive = Archive(whole, stamp=_listing(folder)[file])
+    archive = Archive(whole, stamp=Folder("").stamps([whole])[whole])
     try:
         members = archive._members().values()
     except (zipfile.BadZipFile, OSError, ValueError) as error:
@@ -178,9 +181,32 @@ def _listing(folder: str) -> dict[str, str]:
         return {}
 
 
+def _stat(address: str) -> str | None:
+    """Not from a listing, which lacks a name in another letter case that a Mac's disk opens."""
+    try:
+        found = os.stat(_locate(address)[1])
+    except (OSError, ValueError):
+        return None
+    return f"{found.st_size} {found.st_mtime_ns}" if stat.S_ISREG(found.st_mode) else None
+
+
 @functools.lru_cache(maxsize=2)
 def _open_zip(address: str, stamp: str) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
     """Kept open, since reading a large zip's directory costs more than a shard's photos."""
     archive = zipfile.ZipFile(storage.open_file(address))
     files = (member for member in archive.infolist() if not member.is_dir())
-    return archive, {posixpath.normpath(it.filename.replace("\\", "/")): it for it in files}
+    return archive, {_member_name(member): member for member in files}
+
+
+def _member_name(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, and Python then reads it as DOS's code page."""
+    name = member.filename
+    if not member.flag_bits & SAYS_UTF_8:
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return _plain(name.replace("\\", "/"))
+
+
+def _plain(name: str) -> str:
+    """macOS also stores an accent apart from its letter, unlike a table that names the file."""
+    return unicodedata.normalize("NFC", posixpath.normpath(name))

@@ -15,9 +15,10 @@ from stylefnm_core.evaluation.face_sets import FaceSet, open_faces
 from stylefnm_core.evaluation.figures import SHARED_FMR, Bootstrap
 from stylefnm_core.evaluation.groups import Frontals, Grouping
 from stylefnm_core.evaluation.networks import Model, load_judges
-from stylefnm_core.evaluation.protocols import read_protocol
+from stylefnm_core.evaluation.protocols import TABLES, read_protocol
 from stylefnm_core.evaluation.protocols.galleries import frontal_first
 from stylefnm_core.evaluation.protocols.protocol import Protocol, number_people
+from stylefnm_core.evaluation.protocols.tables import copied_probes
 from stylefnm_core.evaluation.quality import KERNEL_FACES, Sample, skin_tone_shift
 from stylefnm_core.evaluation.settings import PROTOCOLS, Settings
 from stylefnm_core.evaluation.threads import in_threads
@@ -126,7 +127,7 @@ def evaluate(
         "judges": scores,
         "papers": papers.published(settings.protocol),
     }
-    result["warnings"] = [*verdict.leak_warnings(result), *_caveats(inputs)]
+    result["warnings"] = [*verdict.leak_warnings(result), *_caveats(inputs, photos, keys)]
     result["verdict"] = verdict.verdicts(result)
     result["failures"] = failures
     return Evaluation(inputs, result, outcomes, photos, frontals, cache.folder)
@@ -187,9 +188,17 @@ def _header(inputs: Inputs, failures: Sequence[Result], first_judge: Result) -> 
     }
 
 
-def _caveats(inputs: Inputs) -> list[str]:
-    lines = [*inputs.protocol.notes]
-    if inputs.model and not any(face.subject for face in inputs.protocol.faces):
+def _caveats(inputs: Inputs, photos: Seen, keys: Sequence[bytes]) -> list[str]:
+    protocol, readable = inputs.protocol, photos.readable
+    lines = [*protocol.notes]
+    if inputs.settings.protocol in TABLES and (
+        copies := [face for face in copied_probes(protocol, keys) if readable[face]]
+    ):
+        lines.append(
+            f"{len(copies):,} of the probes, such as {protocol.faces[copies[0]].source}, are the "
+            "very photo that they are compared with, which flatters raw. Leave them out."
+        )
+    if inputs.model and not any(face.subject for face in protocol.faces):
         lines.append("No subject is named, so it is unchecked whether the model trained on them.")
     if inputs.model and not inputs.model.detector:
         lines.append("The detector is missing, so no output was searched for a face or its yaw.")

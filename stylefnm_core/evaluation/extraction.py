@@ -76,9 +76,10 @@ def see_photos(
             "Judging references": (order[~is_drawn], judges),
             "Judging photos": (order[is_drawn], [*judges, *model.experts]),
         }
-    parts = []
+    parts, every_table = [], {}
     for stage, (part, networks) in stages.items():
         tables = {f"raw/{network.key}": network for network in networks}
+        every_table |= tables
         values = cache.fill(
             stage,
             {PHOTO_TABLE: len(MEASURES)} | {name: own.size for name, own in tables.items()},
@@ -88,7 +89,7 @@ def see_photos(
             retry_failed=True,  # a photo that could not be read today may be tomorrow
         )
         parts.append((part, values))
-    seen = _seen(parts, PHOTO_TABLE, tables, len(faces))
+    seen = _seen(parts, PHOTO_TABLE, every_table, len(faces))
     _check_missing(data, [faces[number] for number in np.flatnonzero(seen.has("missing"))])
     return seen, keys
 

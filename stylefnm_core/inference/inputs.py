@@ -92,7 +92,7 @@ def list_inputs(arguments: Sequence[str]) -> Inputs:
         roots.append(root)
         for item in found:
             inputs.setdefault(item.address, item)
-    for address, stamp in ANYWHERE.stamps(photos).items():  # one listing for each folder
+    for address, stamp in ANYWHERE.stamps(photos).items():  # on S3, one listing for each folder
         inputs[address] = replace(inputs[address], stamp=inputs[address].stamp or stamp)
     return Inputs(list(inputs.values()), _enclosing(roots))
 

@@ -14,6 +14,7 @@ from stylefnm_core.data.layouts.london import INFO
 from stylefnm_core.data.prepare import prepare
 from stylefnm_core.errors import UserError
 from tests.browser import visit
+from tests.inference.models import register
 from tests.runs import ROOT
 
 EVALUATE = [sys.executable, str(ROOT / "jobs" / "evaluate.py")]
@@ -50,6 +51,7 @@ def command(heads, recognizers, tmp_path, monkeypatch):
         ("lfw --people test", "--people is for multipie-1"),
         ("lfw --normalize probes", "Did you mean 'probe'"),
         ("lfw --weight 0.5", "Add --model"),
+        ("lfw --normalize both", "Add --model"),
         ("lfw --model m --weight 2", "--weight cannot be 2"),
         ("lfw --model m --yaw nan", "--yaw cannot be nan"),
     ],
@@ -90,10 +92,40 @@ def test_only_a_repeat_may_replace_a_result(command, tmp_path, capsys):
         command("--people", "all")
 
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(UserError, match=r"report\.html that is not StyleFNM's"):
+    with pytest.raises(UserError, match=r"report\.html in .* is not StyleFNM's"):
         command(out=tmp_path)
     assert (tmp_path / "report.html").read_text() == "mine"
     assert not (tmp_path / "mlflow.db").exists()
+
+
+@pytest.mark.parametrize("text", ['{"version": 1, "loss": 0.3}', "[0.3]", "loss: 0.3"])
+def test_another_tools_evaluation_json_is_kept(command, tmp_path, text):
+    (tmp_path / "evaluation.json").write_text(text)
+    with pytest.raises(UserError, match=r"evaluation\.json in .* is not StyleFNM's"):
+        command(out=tmp_path)
+    assert (tmp_path / "evaluation.json").read_text() == text
+
+
+def test_local_photos_are_not_sent_to_a_cluster_unasked(command, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    monkeypatch.setattr("cluster.evaluation_job.CLUSTER_FROM", 1)
+    monkeypatch.setattr("cluster.mapping.connected", lambda: pytest.fail("it joined the cluster"))
+    assert command("--cache", "empty")["count"] == 21
+
+
+@pytest.mark.slow
+def test_a_registered_model_is_scored_and_logged(command, run, tmp_path):
+    bundle = shutil.copytree(run / "model", tmp_path / "bundle")
+    client = register(tmp_path, str(bundle))
+    expected = command("--model", str(bundle), "--cache", "one", out=tmp_path / "by-path")
+    assert client.get_experiment_by_name("stylefnm") is None
+
+    result = command("--model", "models:/faces@best", "--cache", "two")
+    assert result["judges"] == expected["judges"]
+    assert result["model"] == expected["model"] | {"address": "models:/faces@best"}
+    (logged,) = client.search_runs([client.get_experiment_by_name("stylefnm").experiment_id])
+    assert logged.data.params["registered"] == "models:/faces@best"
+    assert logged.data.metrics["judge.onnx/fused/auc"] == result["fused"]["auc"]
 
 
 @pytest.mark.slow
@@ -151,7 +183,7 @@ def small(shared, tmp_path_factory):
 @pytest.mark.parametrize(
     ("words", "count", "figure", "raw", "charts"),
     [
-        ("london --data london", 180, "rank1", 96, ["ROC", "CMC", "Rank-1 by gender"]),
+        ("london --data london", 180, "rank1", 97, ["ROC", "CMC", "Rank-1 by gender"]),
         (
             "cfp-fp --data cfp-dataset.zip --folds 8-10",
             2100,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -88,6 +89,13 @@ def test_mistakes(tmp_path, kind, text, message):
         read(tmp_path, kind, text)
 
 
+def test_a_fold_for_every_pair_is_refused(tmp_path):
+    text = "path_a,path_b,same,fold" + "".join(f"\na.jpg,{n}.jpg,{n % 2},{n}" for n in range(101))
+    with pytest.raises(UserError, match="has 101 folds"):
+        read(tmp_path, "pairs", text)
+    assert len(read(tmp_path, "pairs", text, folds="1-100").folds) == 100
+
+
 @pytest.fixture
 def tables(tmp_path, photograph):
     """Both kinds, with landmarks so that no detector is needed, and with hostile names."""
@@ -119,6 +127,61 @@ def test_the_written_scores_give_the_figures_and_names_stay_text(tables, evaluat
         scores = [float(row[f"judge.onnx {column}"]) for row in rows]
         auc = roc_auc_score([int(row["same"]) for row in rows], scores)
         assert evaluation.result[column]["auc"] == pytest.approx(100 * auc, abs=1e-3)
+
+
+def test_the_stored_thresholds_give_the_accuracy(tables, evaluated, run):
+    evaluation = evaluated("pairs", tables / "pairs.csv", model=str(run))
+    rows = [*csv.DictReader(io.StringIO(score_tables(evaluation)[PAIRS].decode()))]
+    for column, folds in evaluation.result["judges"]["judge.onnx"]["chosen"].items():
+        cuts = [own["threshold"] * own["scale"]["gain"] + own["scale"]["offset"] for own in folds]
+        right = [
+            (float(row[f"judge.onnx {column}"]) > cuts[int(row["fold"]) - 1]) == int(row["same"])
+            for row in rows
+        ]
+        assert evaluation.result[column]["accuracy"] == pytest.approx(100 * np.mean(right), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [
+        ("gallery", "role,subject,path;gallery,x,a;gallery,y,b;probe,y,c;probe,x,{}"),
+        ("pairs", "same,path_a,path_b;1,b,c;0,a,c;1,a,{}"),
+    ],
+)
+def test_a_probe_that_is_its_own_reference_is_named(tmp_path, photograph, evaluated, kind, rows):
+    for name, person, yaw in (("a", 0, 0), ("b", 1, 0), ("c", 1, 30), ("d", 0, 30)):
+        photograph(tmp_path / "photo.png", person, yaw)
+        (tmp_path / "photo.png").rename(tmp_path / name)
+    shutil.copy(tmp_path / "a", tmp_path / "copy")
+    landmarks = ",".join(map(str, photograph(tmp_path / "photo.png", 0).ravel()))
+    sides = ("_a", "_b") if kind == "pairs" else ("",)
+
+    def warnings(probe):
+        header, *lines = rows.format(probe).split(";")
+        header += "".join(f",{column}{side}" for side in sides for column in LANDMARKS)
+        lines = [line + f",{landmarks}" * len(sides) for line in lines]
+        (tmp_path / "list.csv").write_text("\n".join([header, *lines]))
+        return [line[:31] for line in evaluated(kind, tmp_path / "list.csv").result["warnings"]]
+
+    assert warnings("d") == []
+    assert warnings("a") == ["1 of the probes, such as a, are"]
+    assert warnings("copy") == ["1 of the probes, such as copy, "]
+
+
+def test_photos_that_only_a_worker_lacks_are_not_failures(tables, recognizers, tmp_path_factory):
+    away = tmp_path_factory.mktemp("elsewhere") / "photo"
+    photo = next(tables.glob("*2/30.png"))
+
+    def without_the_photo(work, items):
+        photo.rename(away)
+        results = [*map(work, items)]
+        away.rename(photo)
+        return results
+
+    inputs = Inputs.of(Settings("gallery", str(tables / "gallery.csv"), (recognizers["judge"],)))
+    with pytest.raises(UserError, match=r"2/30\.png of .* a worker could not find it"):
+        evaluate(inputs, without_the_photo)
+    assert [each["source"] for each in evaluate(inputs).result["failures"]] == ["gone.png"]
 
 
 def test_strangers_and_missing_photos_in_a_search(tables, evaluated):

@@ -95,6 +95,16 @@ def test_a_zip_cannot_write_outside(normalize, tmp_path, crops, out):
     assert sorted(os.listdir(tmp_path)) == ["out", "photos.zip"]
 
 
+@pytest.mark.parametrize("stored", ["Zoe\u0308".encode(), "Zoë".encode(), "Zoë".encode("cp437")])
+def test_a_zip_need_not_say_how_its_names_are_spelled(normalize, tmp_path, crops, out, stored):
+    file, stand_in = tmp_path / "photos.zip", "Q" * len(stored) + ".png"
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(stand_in, saved(crops[0]))
+    file.write_bytes(file.read_bytes().replace(stand_in.encode(), stored + b".png"))
+    assert normalize(file) == 0
+    assert outputs(out) == ["Zoë.png.png"]
+
+
 def test_a_zip_in_deflate64_is_named(normalize, tmp_path, crops, capsys):
     with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
         archive.writestr("a.png", saved(crops[0]))
@@ -181,6 +191,18 @@ def test_a_rerun_does_only_what_is_new_changed_or_lost(normalize, album, out, cr
     assert files(out).keys() == {*before, "new.png.png"}
     assert np.array_equal(pixels(out / "changed.png.png"), drawn[5])
     assert len((out / "results.jsonl").read_text().splitlines()) == 4
+
+
+def test_a_change_is_seen_in_a_folder_that_cannot_be_listed(normalize, album, out, crops, drawn):
+    photos = album("a.png")
+    photos.chmod(0o300)
+    try:
+        normalize(photos / "a.png")
+        (photos / "a.png").write_bytes(saved(crops[5]))
+        normalize(photos / "a.png")
+    finally:
+        photos.chmod(0o700)
+    assert np.array_equal(pixels(out / "a.png.png"), drawn[5])
 
 
 def test_a_rerun_leaves_no_picture_of_what_an_input_was(normalize, album, out, crops, drawn):

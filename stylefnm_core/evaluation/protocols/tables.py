@@ -1,6 +1,7 @@
 """A user's own pairs, or gallery and probes, from a CSV."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -101,18 +102,18 @@ def own_gallery(address: str, settings: Settings) -> tuple[FaceSet, Protocol]:
             f"No probe in {name} is of somebody in the gallery. Add some, with the same subject."
         )
     table.check_paths(files, gallery + probes, rows[0])
-    protocol = replace(identification(gallery, probes), notes=_enrolled_probes(gallery, probes))
-    return Downloaded(name, Listing(gallery + probes, files), OPTIONS), protocol
+    listing = Listing(gallery + probes, files)
+    return Downloaded(name, listing, OPTIONS), identification(gallery, probes)
 
 
-def _enrolled_probes(gallery: list[Entry], probes: list[Entry]) -> tuple[str, ...]:
-    enrolled = {(face.source, face.subject) for face in gallery}
-    if twice := [face.source for face in probes if (face.source, face.subject) in enrolled]:
-        return (
-            f"{len(twice):,} of the probes, such as {twice[0]}, are in the gallery too, where "
-            "each finds itself. Give a photo one role.",
-        )
-    return ()
+def copied_probes(protocol: Protocol, keys: Sequence[bytes]) -> list[int]:
+    """Those that are the very photo they are compared with, by the `keys` of faces' content."""
+    pairs, searches = protocol.pairs, protocol.searches
+    if searches:
+        enrolled = {keys[face] for face in searches.galleries[0]}
+        return [face for face in searches.probe.tolist() if keys[face] in enrolled]
+    sides = zip(pairs.reference.tolist(), pairs.probe.tolist(), strict=True)
+    return sorted({probe for reference, probe in sides if keys[reference] == keys[probe]})
 
 
 def _read(
