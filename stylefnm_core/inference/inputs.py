@@ -17,11 +17,12 @@ import numpy as np
 
 from stylefnm_core import storage
 from stylefnm_core.data import manifest
+from stylefnm_core.data.layouts import table
 from stylefnm_core.data.layouts.folder import DOCUMENT
 from stylefnm_core.data.layouts.listing import Coordinates, PrepareOptions
-from stylefnm_core.data.layouts.table import list_table
 from stylefnm_core.data.manifest import Manifest, Shard
 from stylefnm_core.data.photo_files import JUNK, Files, Folder, open_files, spelled
+from stylefnm_core.data.tables import Row, read_table
 from stylefnm_core.errors import UserError
 from stylefnm_core.faces.cropping import Box, Crop
 from stylefnm_core.faces.reading import BadPhoto
@@ -174,9 +175,13 @@ def _matches(parts: list[str], wanted: list[str]) -> bool:
 
 
 def _table(argument: str) -> tuple[str, list[Input]]:
-    listing = list_table(argument, PrepareOptions())
-    files, entries = listing.files, listing.entries
+    files, name = table.find_table(argument)
     assert isinstance(files, Folder)
+    rows = read_table(files.read(name), f"{files}/{name}", ["path"], table.ALIASES)
+    if not rows:
+        return "", []
+    entries = [table.row_entry(_without_labels(row), PrepareOptions()) for row in rows]
+    table.check_paths(files, entries, rows[0])
     stamps = files.stamps(entry.source for entry in entries)
     addresses = [files.address_of(entry.source) for entry in entries]
     inputs = []
@@ -185,6 +190,12 @@ def _table(argument: str) -> tuple[str, list[Input]]:
         place = hashlib.sha256(repr((entry.box, entry.landmarks)).encode()).hexdigest()[:8]
         inputs.append(Input(entry.source, address, f"{stamps.get(entry.source)} {place}", content))
     return _enclosing(map(posixpath.dirname, addresses)), inputs
+
+
+def _without_labels(row: Row) -> Row:
+    """They play no part here, so a table for `evaluate` or for another program is no mistake."""
+    used = ("path", *table.BOX, *table.LANDMARKS)
+    return replace(row, cells={column: row.cells[column] for column in used if column in row.cells})
 
 
 def _prepared(prepared: Manifest) -> list[Input]:

@@ -170,6 +170,8 @@ class Normalizer:
         self, first: Source, second: Source, recognizer: str | None = None, **options: Any
     ) -> Views[float]:
         """Cosines between the `features` of two photos' main faces, both being normalized."""
+        if _is_batch(first) or _is_batch(second):
+            raise UserError("compare takes two photos. For batches, multiply their `features`.")
         one, other = (self.features(photo, recognizer, **options) for photo in (first, second))
         return Views(*(float(a @ b) for a, b in zip(one, other, strict=True)))
 

@@ -46,9 +46,14 @@ class OutFolder:
         if SETTINGS.is_at(folder):
             self._resume()
         elif _exists(self.results):
-            raise UserError(f"{folder} holds a {RESULTS} that is not StyleFNM's. {ELSEWHERE}")
+            raise self._foreign(RESULTS)
+
+    def _foreign(self, name: str) -> UserError:
+        return UserError(f"{self.folder} holds a {name} that is not StyleFNM's. {ELSEWHERE}")
 
     def _resume(self) -> None:
+        if b'"all_faces"' not in storage.read(SETTINGS.index(self.folder)):
+            raise self._foreign(f"{SETTINGS.name}.json")
         earlier = SETTINGS.read(self.folder)
         for name, value in self._settings.items():
             if earlier.get(name) != value:

@@ -86,6 +86,21 @@ def test_patterns_files_and_folders(normalize, album, out, monkeypatch, argument
     assert outputs(out) == expected
 
 
+def test_a_tables_labels_are_no_obstacle(normalize, album, out):
+    photos = album("a.png")
+    (photos / "list.csv").write_text("path,role,split,yaw\na.png,gallery,holdout,left\n")
+    assert normalize(photos / "list.csv") == 0
+    assert outputs(out) == ["a.png.png"]
+
+
+def test_another_tools_normalization_json_is_kept(normalize, album, out, capsys):
+    out.mkdir()
+    (out / "normalization.json").write_text('{"mean": 0.5}')
+    assert normalize(album("a.png")) == 2
+    assert "normalization.json that is not StyleFNM's" in capsys.readouterr().err
+    assert (out / "normalization.json").read_text() == '{"mean": 0.5}'
+
+
 def test_a_zip_cannot_write_outside(normalize, tmp_path, crops, out):
     with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
         for name in ("in/a.png", "../b.png", f"{tmp_path}/c.png"):

@@ -187,3 +187,8 @@ def test_neither_python_nor_the_command_imports_a_framework(toy, album, tmp_path
     )
     arguments = [toy, album("a.png") / "a.png", tmp_path / "out"]
     subprocess.run([sys.executable, "-c", script, *arguments], cwd=ROOT, check=True)
+
+
+def test_compare_takes_no_batch(toy, crops):
+    with pytest.raises(UserError, match="two photos"):
+        Normalizer.load(toy).compare(crops[0], crops, aligned="arcface")
