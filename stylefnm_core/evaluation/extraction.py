@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,8 @@ def see_photos(
             "Judging references": (order[~is_drawn], judges),
             "Judging photos": (order[is_drawn], [*judges, *model.experts]),
         }
-    parts, every_table = [], {}
+    parts = []
+    every_table: dict[str, Expert] = {}
     for stage, (part, networks) in stages.items():
         tables = {f"raw/{network.key}": network for network in networks}
         every_table |= tables
@@ -90,7 +92,7 @@ def see_photos(
         )
         parts.append((part, values))
     seen = _seen(parts, PHOTO_TABLE, every_table, len(faces))
-    _check_missing(data, [faces[number] for number in np.flatnonzero(seen.has("missing"))])
+    _check_missing(data, [*compress(faces, seen.has("missing"))])
     return seen, keys
 
 
