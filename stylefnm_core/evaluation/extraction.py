@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,10 @@ def see_photos(
             "Judging photos": (order[is_drawn], [*judges, *model.experts]),
         }
     parts = []
+    every_table: dict[str, Expert] = {}
     for stage, (part, networks) in stages.items():
         tables = {f"raw/{network.key}": network for network in networks}
+        every_table |= tables
         values = cache.fill(
             stage,
             {PHOTO_TABLE: len(MEASURES)} | {name: own.size for name, own in tables.items()},
@@ -88,8 +91,8 @@ def see_photos(
             retry_failed=True,  # a photo that could not be read today may be tomorrow
         )
         parts.append((part, values))
-    seen = _seen(parts, PHOTO_TABLE, tables, len(faces))
-    _check_missing(data, [faces[number] for number in np.flatnonzero(seen.has("missing"))])
+    seen = _seen(parts, PHOTO_TABLE, every_table, len(faces))
+    _check_missing(data, [*compress(faces, seen.has("missing"))])
     return seen, keys
 
 
