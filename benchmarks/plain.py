@@ -87,10 +87,10 @@ class _PlainStep(Step):
         if self.operator == "PRelu":
             return {self.outputs[0]: F.prelu(operands[0], operands[1].flatten())}
         if self.operator == "Conv":
-            settings = [self.attributes.get("strides", 1), self.attributes.get("pads", [0, 0])[:2]]
-            x, weight, bias = [*operands, None][:3]
-            groups = self.attributes.get("group", 1)
-            return {self.outputs[0]: F.conv2d(x, weight, bias, *settings, groups=groups)}
+            (x, weight, *bias), get = operands, self.attributes.get
+            stride, padding = get("strides", 1), get("pads", [0, 0])[:2]
+            y = F.conv2d(x, weight, bias[0] if bias else None, stride, padding, 1, get("group", 1))
+            return {self.outputs[0]: y}
         return super().run(operands)
 
 

@@ -11,7 +11,7 @@ from stylefnm_core.mapping import Item, Result, in_process
 
 FEWEST_ITEMS = 8  # fewer are done before Ray would have started
 # Without max_calls, Ray starts a new process for each task that has a GPU.
-GPU_TASK = {"num_cpus": 1, "num_gpus": 1, "max_calls": 0}
+GPU_TASK: dict[str, Any] = {"num_cpus": 1, "num_gpus": 1, "max_calls": 0}
 
 
 def on_ray(work: Callable[[Item], Result], items: Sequence[Item], **needs: Any) -> Iterator[Result]:

@@ -28,7 +28,7 @@ def _join(backend: str, name: str, timeout: int) -> None:
 
 
 class _Backend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         if len({*worker_group.execute(lambda: ray.get_runtime_context().get_node_id())}) > 1:
             super().on_start(worker_group, backend_config)
         else:

@@ -10,16 +10,18 @@ if TYPE_CHECKING:
 
 
 def add_model_flag(parser: argparse.ArgumentParser) -> None:
-    about = "a bundle's folder, local or s3://; models:/NAME@ALIAS; or models:/NAME/VERSION"
+    about = (
+        "a bundle or its run's folder, local or s3://; models:/NAME@ALIAS or /VERSION"
+    )
     parser.add_argument("--model", required=True, metavar="M", help=about)
 
 
 def open_model(address: str) -> "Model":
     from cluster.registry import local_bundle
-    from stylefnm_core.formats import BUNDLE
+    from stylefnm_core.formats import BUNDLE, bundle_folder
 
     folder = local_bundle(address, str(lasting_folder()))
-    BUNDLE.read(folder)  # a wrong path need not wait a second for ONNX to be imported
+    BUNDLE.read(bundle_folder(folder))  # a wrong path need not wait for ONNX to be imported
 
     from stylefnm_core.inference.model import Model
 

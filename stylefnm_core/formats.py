@@ -52,5 +52,10 @@ CHECKPOINT = Format("checkpoint", 1, "Give a folder from a run's `checkpoints`."
 RUN = Format("run", 1, "Give the --out of a `stylefnm train`.")
 
 
+def bundle_folder(address: str) -> str:
+    """A run's folder stands for the bundle in it."""
+    return storage.join(address, "model") if RUN.is_at(address) else address
+
+
 def model_format(folder: str) -> Format:
     return CHECKPOINT if CHECKPOINT.is_at(folder) else BUNDLE

@@ -44,6 +44,8 @@ def _bucket(name: str) -> fs.FileSystem:
 
 def _locate(address: str) -> tuple[fs.FileSystem, str]:
     address = absolute(address)
+    if re.search("[\udc80-\udcff]", address):  # as Python holds bytes that it cannot decode
+        raise UserError(f"The name of {address!a} is not UTF-8. Rename it, or choose another.")
     if not is_remote(address):
         return fs.LocalFileSystem(), address
     path = address.removeprefix(S3)

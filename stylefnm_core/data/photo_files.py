@@ -75,8 +75,10 @@ class Folder(Files):
         return spelled(storage.absolute(name if whole else storage.join(str(self), name)))
 
     def _names(self) -> Iterable[str]:
-        found = _found(str(self), recursive=True)
-        return (name for name, _ in found if not name.endswith(storage.UNFINISHED))
+        if storage.is_remote(self.address):
+            return storage.files(str(self))
+        found = _walk(os.fsencode(_locate(str(self))[1]))
+        return (name for name in map(spelled, found) if not name.endswith(storage.UNFINISHED))
 
     def read(self, name: str, limit: float = math.inf) -> bytes:
         system, path = _locate(self.address_of(name))
@@ -159,11 +161,23 @@ def _locate(address: str) -> tuple[fs.FileSystem, str | bytes]:
     return system, ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), path.encode())
 
 
-def _found(folder: str, recursive: bool = False) -> Iterator[tuple[str, fs.FileInfo]]:
-    """A folder's files, by their `spelled` names below it."""
+def _walk(folder: bytes, above: tuple[bytes, ...] = ()) -> Iterator[bytes]:
+    """The files below a folder. Links are followed, but not to a folder that they lie in."""
+    real = os.path.join(os.path.realpath(folder), b"")
+    if not os.path.isdir(folder) or any(outer.startswith(real) for outer in above):
+        return
+    for entry in [*os.scandir(folder)]:
+        if os.path.isfile(entry):
+            yield entry.name
+        else:
+            yield from (entry.name + b"/" + name for name in _walk(entry.path, (*above, real)))
+
+
+def _found(folder: str) -> Iterator[tuple[str, fs.FileInfo]]:
+    """The files directly in a folder, by their `spelled` names."""
     system, path = _locate(folder)
     prefix = spelled(path)
-    selector = fs.FileSelector(path, recursive=recursive, allow_not_found=True)
+    selector = fs.FileSelector(path, allow_not_found=True)
     for info in system.get_file_info(selector):
         try:
             whole = info.path

@@ -9,11 +9,10 @@ from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.cache import key
 from stylefnm_core.experts import Expert, load_expert
 from stylefnm_core.faces.detection import Detector
-from stylefnm_core.formats import BUNDLE, RUN
+from stylefnm_core.formats import BUNDLE, bundle_folder
 from stylefnm_core.models.bundle import Bundle, Lineage
 from stylefnm_core.models.decoder import Decoder
 from stylefnm_core.people import person_hash
-from stylefnm_core.training.run_folder import RunFolder
 
 
 def load_judges(specs: Sequence[str], device: str) -> dict[str, Expert]:
@@ -39,7 +38,7 @@ class Model:
     @classmethod
     def open(cls, address: str, device: str) -> "Model":
         """A bundle, or the run that holds one."""
-        folder = RunFolder(address).model if RUN.is_at(address) else address
+        folder = bundle_folder(address)
         bundle, detector = Bundle.open(folder), None
         with contextlib.suppress(UserError):  # rendered heads are scored without any download
             detector = Detector.load()

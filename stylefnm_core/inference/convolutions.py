@@ -23,7 +23,7 @@ def _evaluation(terms: int) -> NDArray[np.float64]:
     return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-def _on_both_axes(matrix: NDArray[np.float64]) -> Weight:
+def _on_both_axes(matrix: NDArray[np.floating]) -> Weight:
     return np.kron(matrix, matrix).astype(np.float32)
 
 

@@ -151,10 +151,10 @@ def _matching(pattern: str) -> tuple[str, list[Input]]:
     fixed = list(takewhile(lambda part: not WILDCARD.search(part), parts))
     prefix, wanted = "/".join([*fixed, ""]), parts[len(fixed) :]
     root = storage.absolute(prefix or ".")
-    if storage.is_remote(root):
-        names = [name for name in storage.files(root) if _matches(name.split("/"), wanted)]
-    else:
-        names = sorted(map(spelled, glob.glob("/".join(wanted), root_dir=root, recursive=True)))
+    if storage.is_remote(root) or "**" in wanted:
+        names = [name for name in Folder(root).names() if _matches(name.split("/"), wanted)]
+    else:  # no need to list every folder below
+        names = sorted(map(spelled, glob.glob("/".join(wanted), root_dir=root)))
     files, names = Folder(root), _photos(name for name in names if not JUNK.search(name))
     stamps = files.stamps(names)
     if not stamps:

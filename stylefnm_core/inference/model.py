@@ -11,7 +11,7 @@ from stylefnm_core.config import Config, override
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts.loading import ExpertFile, stored_expert
 from stylefnm_core.faces.templates import PASSPORT, Template
-from stylefnm_core.formats import BUNDLE
+from stylefnm_core.formats import BUNDLE, bundle_folder
 from stylefnm_core.inference.decoder_graph import decoder_graph
 from stylefnm_core.models.weights import read_weights
 
@@ -31,6 +31,7 @@ class Model:
                 f"{folder} is a registry address, and the core does not import MLflow. "
                 f"Pass cluster.registry.local_bundle({folder!r}) instead."
             )
+        folder = bundle_folder(folder)
         weights, index = read_weights(BUNDLE, folder)
         try:
             method, records = index["method"], [*index["experts"]]

@@ -16,6 +16,7 @@ import pytest
 from stylefnm_core import Normalizer
 from stylefnm_core.data.manifest import Manifest, row_crop
 from stylefnm_core.faces.templates import ARCFACE
+from stylefnm_core.formats import RUN
 from tests.faces.photos import saved
 from tests.inference.models import ROOT, command, gap, make_bundle, pixels, results
 
@@ -118,6 +119,30 @@ def test_a_zip_need_not_say_how_its_names_are_spelled(normalize, tmp_path, crops
     file.write_bytes(file.read_bytes().replace(stand_in.encode(), stored + b".png"))
     assert normalize(file) == 0
     assert outputs(out) == ["Zoë.png.png"]
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*.png"])
+def test_links_are_followed_but_not_in_circles(normalize, album, out, pattern):
+    photos, others = album("a.png", "sub/b.png"), album("c.png", folder="others")
+    links = {"sub/up": photos, "sub/top": photos.parent, "itself": "itself", "more": others}
+    for name, target in links.items():
+        (photos / name).symlink_to(target)
+    assert normalize(photos / pattern) == 0
+    assert results(out).keys() == {f"{photos}/{n}" for n in ("a.png", "sub/b.png", "more/c.png")}
+
+
+def test_a_runs_folder_stands_for_its_model(toy, album, tmp_path, out, drawn):
+    shutil.copytree(toy, tmp_path / "run/model")
+    RUN.write(str(tmp_path / "run"), {})
+    flags = ("--model", tmp_path / "run", "--aligned", "arcface", "--out", out)
+    assert command(album("a.png"), *flags) == 0
+    assert np.array_equal(pixels(out / "a.png.png"), drawn[0])
+
+
+def test_an_out_that_is_not_utf_8_is_refused(toy, album, tmp_path, capsys):
+    out = tmp_path / os.fsdecode(b"\xe9t\xe9")
+    assert command(album("a.png"), "--model", toy, "--out", out) == 2
+    assert "is not UTF-8" in capsys.readouterr().err
 
 
 def test_a_zip_in_deflate64_is_named(normalize, tmp_path, crops, capsys):
