@@ -34,7 +34,8 @@ def build_passport_set(
 ) -> str:
     """Write the set to `out`, or finish one that was begun there. Gives the report's text.
 
-    Until the set is finished, its count, balance and limits may change without new scoring.
+    Until the set is finished, its count, balance and limits may change without new scoring,
+    unless that changes the parents or the groups of morphs.
     """
     options.check(method)
     out = storage.absolute(out)
@@ -49,6 +50,10 @@ def build_passport_set(
         "recognizer": probes.recognizer and probes.recognizer.key,
     }
     rules = source.rules
+    if options.count < len(rules.groups):
+        raise UserError(
+            f"--count {options.count} cannot fill {len(rules.groups)} groups. Raise it."
+        )
     origin = identity | {"count": options.count, "limits": rules.limits, "groups": rules.groups}
     workshop = Workshop(out, mapper, progress, network(options.judge))
     workshop.claim(identity)

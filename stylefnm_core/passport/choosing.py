@@ -87,8 +87,6 @@ class Rules:
     def balance(self, passed: pa.Table, count: int) -> pa.Table:
         """Equal groups of the most symmetric faces, with nobody twice while another is unused."""
         have = self.tally(passed)
-        if count < len(have):
-            raise UserError(f"--count {count} cannot fill {len(have)} groups. Raise it.")
         each, extra = divmod(count, len(have))
         fullest = sorted(have, key=lambda group: -have[group])
         quotas = {group: each + (place < extra) for place, group in enumerate(fullest)}

@@ -19,11 +19,20 @@ from stylefnm_core.passport.probes import Row
 
 BATCH_PIXELS = {"cpu": 16 * 64**2, "cuda": 8 * 1024**2}
 MEAN_OF = 10_000  # latents, for truncation
+NOISE_STARTS = 2**22
 
 
 @functools.cache
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@functools.lru_cache(1)
+def _noise_pool(size: int) -> torch.Tensor:
+    """Each face's noise is a stretch of this. A GPU's own random numbers are not a CPU's, and a
+    face may be scored on one and stored by the other."""
+    pool = np.random.default_rng(0).standard_normal(NOISE_STARTS + size, "f4")
+    return torch.tensor(pool, device=device())
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,9 @@ class Painter:
         return rows
 
     def _noise(self, number: int) -> torch.Tensor:
-        seed = int(np.random.default_rng([2, self.seed, number]).integers(2**62))
-        generator = torch.Generator(device()).manual_seed(seed)
-        return torch.randn(sum(self.decoder.noise_sizes), generator=generator, device=device())
+        size = sum(self.decoder.noise_sizes)
+        start = int(np.random.default_rng([2, self.seed, number]).integers(NOISE_STARTS))
+        return _noise_pool(size)[start : start + size]
 
     def _row(self, image: Image, number: int) -> Row:
         row = {"source": f"latent/{self.seed}/{number:07d}", "split": "train", "attributes": {}}

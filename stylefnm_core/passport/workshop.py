@@ -107,6 +107,11 @@ def _name(chunk: int) -> str:
 
 
 def _store(folder: str, stage: str, work: Callable[[int], pa.Table], chunk: int) -> None:
+    if not CANDIDATES.is_at(folder):
+        raise UserError(
+            f"A worker cannot see {folder}. On several machines, put the source and --out on S3 "
+            "or on a disk that all of them share."
+        )
     table, buffer = work(chunk), io.BytesIO()
     table = table.append_column("chunk", pa.array(np.full(len(table), chunk)))
     pq.write_table(table.append_column("row", pa.array(np.arange(len(table)))), buffer)

@@ -15,6 +15,7 @@ from jobs.shell import run
 from stylefnm_core.data.manifest import Manifest, decode_crop, encode_crop, write_shard
 from stylefnm_core.data.prepare import PrepareOptions, prepare
 from stylefnm_core.data.sources import training_sources
+from stylefnm_core.errors import UserError
 from stylefnm_core.mapping import in_process
 from stylefnm_core.passport.build import build_passport_set
 from stylefnm_core.passport.options import PassportOptions
@@ -120,6 +121,18 @@ def test_shards_of_another_choice_are_not_resumed(crowd, tmp_path):
     assert build(18) == 18
 
 
+def test_a_worker_that_cannot_see_the_folder_says_so(crowd, tmp_path):
+    out = tmp_path / "set"
+
+    def elsewhere(work, items):
+        out.rename(tmp_path / "on another machine")
+        return map(work, items)
+
+    with pytest.raises(UserError, match="worker cannot see"):
+        build_passport_set("select", crowd, str(out), PassportOptions(judge="none"), elsewhere)
+    assert not out.exists()
+
+
 def test_probes_learn_smile_and_gender_from_labels(crowd, recognizers, tmp_path):
     from stylefnm_core.experts import load_expert
 
@@ -144,6 +157,7 @@ def test_mistakes_are_explained_and_write_nothing(crowd, tmp_path, refused):
         (["morf", crowd], "Did you mean 'morph'"),
         (["select", tmp_path / "nowhere"], "does not exist"),
         (["select", crowd, "--count", 0], "--count cannot be 0"),
+        (["select", crowd, "--count", 5], "cannot fill 6 groups"),
         (["select", crowd, "--max-smile", "nan"], "--max-smile cannot be nan"),
         (["select", crowd, "--samples", 900], "--samples is for latent"),
         (["select", crowd, "--balance", "skim"], "Did you mean 'skin'"),
