@@ -16,10 +16,12 @@ CLUTTER_WEIGHT = 0.25  # with more, a plain dark wall would be as far past the p
 FEWEST_SMILES = 20
 SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
 THUMBNAIL = 32
-HEAD, CORNERS = np.s_[6:28, 9:23], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
+HEAD, CORNERS = np.s_[2:30, 5:27], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
 # What a usual difference in each costs, beside a step of one deviation in W. Set on rendered heads.
-FACE_COST, CORNER_COST = 3000.0, 700.0
-LEVEL_SHARE = 0.06  # the corners' mean colour counts for this share of what their pattern does
+FACE_COST, CORNER_COST = 6000.0, 700.0
+# What the corners' mean level and tint count for, beside their pattern. If the tint counted no
+# more than the level, an edit would colour the background to make it lighter.
+LEVEL_SHARE, TINT_SHARE = 0.1, 0.4
 
 Latents = NDArray[np.float32]
 
@@ -54,17 +56,19 @@ def fit_editor(
     sample = np.arange(min(len(scores), max(len(thumbnails), 2 * MOST_EXTREMES)))
     latents = latents_of(sample).astype(np.float64)
 
-    def plane(merit: NDArray) -> Plane:
-        count = min(round(EXTREMES * len(merit)), MOST_EXTREMES)
-        order = np.argsort(merit, stable=True)
-        extremes = np.concatenate([order[:count], order[-count:]])
-        return fit_svm(latents_of(extremes), np.arange(2 * count) >= count).unit()
-
     # W's own axes, each a deviation long: short steps along them stay among faces it can draw.
     centre = latents.mean(0)
     variances, axes = np.linalg.eigh(np.cov(latents.T))
     alive = variances > 1e-8 * variances.max()
     to_axes, from_axes = (axes[:, alive] * variances[alive] ** power for power in (-0.5, 0.5))
+
+    def plane(merit: NDArray) -> Plane:
+        count = min(round(EXTREMES * len(merit)), MOST_EXTREMES)
+        order = np.argsort(merit, stable=True)
+        extremes = np.concatenate([order[:count], order[-count:]])
+        # On W's own scale the widest axes would win, and drag the person along with the edit.
+        fitted = fit_svm(latents_of(extremes) @ to_axes, np.arange(2 * count) >= count)
+        return Plane(to_axes @ fitted.normal, fitted.offset).unit()
 
     def slopes(values: NDArray) -> NDArray[np.float64]:
         """What a step along each axis adds to the first rows' values, by least squares."""
@@ -90,7 +94,9 @@ def fit_editor(
     face = slopes(np.array([*map(_features, thumbnails)]))
     patches = thumbnails[CORNERS].astype(np.float64)
     patches -= patches.mean() + strength * patches.mean((1, 2, 3)).std()
-    patches -= (1 - LEVEL_SHARE) * patches.mean((1, 2), keepdims=True)
+    colour = patches.mean((1, 2), keepdims=True)
+    grey = colour.mean(3, keepdims=True)
+    patches += LEVEL_SHARE * grey + TINT_SHARE * (colour - grey) - colour
     corners = patches.reshape(len(patches), -1)
     pattern = slopes(corners)
     face_cost, corner_cost = FACE_COST / (face**2).sum(), CORNER_COST / (pattern**2).sum()
@@ -118,9 +124,9 @@ def keeping_skin(editor: Editor, latents: Latents, tone: Callable[[Latents], flo
 
 
 def _features(thumbnail: NDArray) -> NDArray:
-    """The head's edges, without its brightness or the light's side."""
+    """The head with its hair: its edges and half of its broad colour, but not the light's side."""
     levels = np.log(thumbnail.astype(np.float32) + thumbnail[:, ::-1] + 20)
-    return np.asarray((levels - cv2.GaussianBlur(levels, (0, 0), 1.5))[HEAD].ravel())
+    return np.asarray((levels - cv2.GaussianBlur(levels, (0, 0), 1.5) / 2)[HEAD].ravel())
 
 
 def _standard(values: NDArray) -> NDArray:

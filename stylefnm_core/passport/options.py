@@ -49,7 +49,7 @@ class PassportOptions:
     judge: str = option("sface", "the recognizer behind the report's cosines, or none")
     samples: int = option(500_000, "latents to draw", (200, 10**7), only="latent")
     strength: float = option(
-        2.0, "how far to edit the background, in deviations", (0, 10), only="latent"
+        1.5, "how far to edit the background, in deviations", (0, 10), only="latent"
     )
     truncation: float = option(1.0, "below 1, draw nearer the mean face", (0.1, 1), only="latent")
     max_yaw: float | None = option(None, "degrees from frontal", (0, FRONTAL_AT_MOST))
