@@ -49,9 +49,13 @@ def made(generator, tmp_path_factory):
     return out
 
 
-def test_editing_whitens_the_background_and_does_not_lighten_the_set(made):
+def test_editing_whitens_the_background(made):
     samples, edits = (pq.read_table(made / stage).to_pydict() for stage in ("samples", "edits"))
     assert np.mean(edits["background"]) > np.mean(samples["background"]) + 40
+
+
+def test_editing_does_not_lighten_the_set(made):
+    samples, edits = (pq.read_table(made / stage).to_pydict() for stage in ("samples", "edits"))
     assert np.mean(edits["skin_tone"]) < np.mean(samples["skin_tone"]) + 2
     assert "crop" not in edits and np.shape(edits["w"]) == (600, 64)
 
