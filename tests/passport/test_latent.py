@@ -56,7 +56,7 @@ def test_editing_whitens_the_background(made):
 
 def test_editing_does_not_lighten_the_set(made):
     samples, edits = (pq.read_table(made / stage).to_pydict() for stage in ("samples", "edits"))
-    assert np.mean(edits["skin_tone"]) < np.mean(samples["skin_tone"]) + 2
+    assert np.mean(edits["skin_tone"]) < np.mean(samples["skin_tone"]) + 1
     assert "crop" not in edits and np.shape(edits["w"]) == (600, 64)
 
 
