@@ -10,9 +10,7 @@ if TYPE_CHECKING:
 
 
 def add_model_flag(parser: argparse.ArgumentParser) -> None:
-    about = (
-        "a bundle or its run's folder, local or s3://; models:/NAME@ALIAS or /VERSION"
-    )
+    about = "a bundle or its run's folder, local or s3://; models:/NAME@ALIAS or /VERSION"
     parser.add_argument("--model", required=True, metavar="M", help=about)
 
 

@@ -17,8 +17,9 @@ FEWEST_SMILES = 20
 SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
 THUMBNAIL = 32
 HEAD, CORNERS = np.s_[2:30, 5:27], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
+BACKDROP = 0.5  # the corners explain more than this share of its variance
 # What a usual difference in each costs, beside a step of one deviation in W. Set on rendered heads.
-FACE_COST, CORNER_COST = 6000.0, 700.0
+FACE_COST, CORNER_COST = 20_000.0, 700.0
 # What the corners' mean level and tint count for, beside their pattern. If the tint counted no
 # more than the level, an edit would colour the background to make it lighter.
 LEVEL_SHARE, TINT_SHARE = 0.1, 0.4
@@ -91,8 +92,8 @@ def fit_editor(
 
     # Of all the steps that reach the targets, take the one that least changes the head's
     # features, and leaves the corners nearest to one plain grey, as light as the target.
-    face = slopes(np.array([*map(_features, thumbnails)]))
     patches = thumbnails[CORNERS].astype(np.float64)
+    face = slopes(_without_backdrop(np.array([*map(_features, thumbnails)]), patches))
     patches -= patches.mean() + strength * patches.mean((1, 2, 3)).std()
     colour = patches.mean((1, 2), keepdims=True)
     grey = colour.mean(3, keepdims=True)
@@ -127,6 +128,14 @@ def _features(thumbnail: NDArray) -> NDArray:
     """The head with its hair: its edges and half of its broad colour, but not the light's side."""
     levels = np.log(thumbnail.astype(np.float32) + thumbnail[:, ::-1] + 20)
     return np.asarray((levels - cv2.GaussianBlur(levels, (0, 0), 1.5) / 2)[HEAD].ravel())
+
+
+def _without_backdrop(features: NDArray, corners: NDArray) -> NDArray:
+    """Some of what lies around a head is backdrop, and holding that would forbid the edit."""
+    colours = np.log(corners.mean((1, 2)) + 10)
+    colours, spread = colours - colours.mean(0), features - features.mean(0)
+    explained = colours @ np.linalg.lstsq(colours, spread)[0]
+    return features[:, explained.var(0) <= BACKDROP * spread.var(0)]
 
 
 def _standard(values: NDArray) -> NDArray:

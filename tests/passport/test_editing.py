@@ -48,7 +48,7 @@ def test_edits_reach_their_targets_and_hold_the_rest(world):
     np.testing.assert_allclose(after["femininity"], before["femininity"], atol=1e-3)
     old, new = (pictures(w).astype(float) for w in (latents, editor(latents)))
     assert np.abs(new - old)[:, 14:16, 11:21].mean() < 3  # 20, if the room alone had changed
-    assert np.ptp(new[:, 0, 0], axis=1).mean() < 2 < np.ptp(old[:, 0, 0], axis=1).mean()
+    assert np.ptp(new[:, 0, 0], axis=1).mean() < np.ptp(old[:, 0, 0], axis=1).mean() / 5
 
 
 def test_what_a_linear_hold_leaves_of_the_lightening_is_taken_back(world):

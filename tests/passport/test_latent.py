@@ -10,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
+import torch.nn.functional as F
 
 from cluster.training_job import training_job
 from stylefnm_core.config import override, preset
@@ -19,6 +21,7 @@ from stylefnm_core.errors import UserError
 from stylefnm_core.faces import measures
 from stylefnm_core.faces.templates import PASSPORT
 from stylefnm_core.models.bundle import Bundle
+from stylefnm_core.models.pixels import from_pixels
 from stylefnm_core.passport.build import build_passport_set
 from stylefnm_core.passport.options import PassportOptions
 from stylefnm_core.training.plan import Plan
@@ -27,6 +30,7 @@ from tests.runs import ROOT
 
 pytestmark = pytest.mark.slow
 
+LATENT = 16
 # No limits: so short a training draws only rough heads.
 LOOSE = {"min_background": 0, "min_evenness": 0, "max_clutter": 255, "max_smile": 99}
 OPTIONS = PassportOptions(count=60, samples=600, judge="none", **LOOSE)
@@ -36,10 +40,28 @@ OPTIONS = PassportOptions(count=60, samples=600, judge="none", **LOOSE)
 def generator(tmp_path_factory):
     home = tmp_path_factory.mktemp("generator")
     prepare("heads", "60", str(home / "heads"), PrepareOptions(photos=4, test_people=0))
-    sizes = {"decoder.widths": [32, 32, 16, 12], "critics.widths": [12, 24, 32], "average": 20}
-    fields = {"wild": str(home / "heads"), "backend": "torch", "steps": 400, "max_yaw": 45}
-    config = override(preset("generator"), sizes | fields | {"critics.regions": "image"})
-    return training_job(config, str(home / "run"), str(home), lambda *_: None).run.model
+    sizes = {"decoder.widths": [32, 32, 16, 12], "decoder.latent": LATENT, "decoder.canvas": 32}
+    fields = {"wild": str(home / "heads"), "backend": "torch", "steps": 10, "decoder.spread": 0.1}
+    config = override(preset("generator"), sizes | fields)
+    model = training_job(config, str(home / "run"), str(home), lambda *_: None).run.model
+    bundle, rows = Bundle.open(model, generator=True), Manifest.open(str(home / "heads")).rows()
+    fit(bundle.decoder, [row_crop(row, bundle.template) for row in rows if abs(row["yaw"]) < 45])
+    bundle.save(str(home / "fitted"))
+    return str(home / "fitted")
+
+
+def fit(decoder, pictures):
+    """The contest takes ten minutes to draw heads. From their principal components, this does."""
+    torch.manual_seed(0)
+    images = from_pixels(torch.tensor(np.array(pictures)))
+    codes = torch.linalg.svd((images - images.mean(0)).flatten(1), full_matrices=False).U[
+        :, :LATENT
+    ]
+    adam = torch.optim.Adam(decoder.requires_grad_().parameters(), 0.02)
+    for batch in torch.randint(len(images), (300, 8)):
+        adam.zero_grad()
+        F.mse_loss(decoder(codes[batch]), images[batch]).backward()
+        adam.step()
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +79,7 @@ def test_editing_whitens_the_background(made):
 def test_editing_does_not_lighten_the_set(made):
     samples, edits = (pq.read_table(made / stage).to_pydict() for stage in ("samples", "edits"))
     assert np.mean(edits["skin_tone"]) < np.mean(samples["skin_tone"]) + 1
-    assert "crop" not in edits and np.shape(edits["w"]) == (600, 64)
+    assert "crop" not in edits and np.shape(edits["w"]) == (600, LATENT)
 
 
 def test_groups_are_equal_by_the_tone_of_the_stored_pictures(made):
