@@ -12,8 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylefnm_core.experts import Expert, onnx_file
-from stylefnm_core.experts.graph import Graph, Step
+from stylefnm_core.experts.graph import Graph
 from stylefnm_core.experts.loading import ExpertFile
+from stylefnm_core.experts.steps import Step
 from stylefnm_core.models.critics import Critic, Critics
 from stylefnm_core.models.decoder import Decoder, StyledConv, ToRGB
 from stylefnm_core.models.layers import Conv
@@ -102,7 +103,7 @@ class _Contiguous(nn.Module):
 def plain_expert(file: ExpertFile) -> Expert:
     """The expert's layers as they are stored: what `eval()` and frozen weights would give."""
     plain = file.in_torch()
-    graph = Graph(onnx_file.runnable(file.weights, file.name), fold_norms=False)
+    graph = Graph(onnx_file.runnable(file.weights, file.name), fuse=False)
     graph.steps = [_PlainStep(**vars(step)) for step in graph.steps]
     for name, buffer in graph.named_buffers():
         setattr(graph, name, buffer.contiguous())

@@ -24,7 +24,7 @@ def learner(config: Config, device: torch.device, variant: str) -> Learner:
     if variant == "fast":
         return Learner(config, [file.in_torch() for file in files], device, state={})
     config = replace(config, precision="fp32") if device.type == "cpu" else config
-    plain = Learner(config, [*map(plain_expert, files)], device, state={})
+    plain = Learner(replace(config, launch="eager"), [*map(plain_expert, files)], device, state={})
     plain.recipe.players["decoder"].network.__class__ = PlainDecoder
     plain.recipe.players["critics"].network.__class__ = PlainCritics
     return plain

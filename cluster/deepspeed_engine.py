@@ -1,15 +1,30 @@
 """The core's engine with DeepSpeed behind it: one for each player."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import deepspeed
+import torch
 from deepspeed.utils import safe_get_full_optimizer_state, safe_set_full_optimizer_state
 from torch import Tensor
 
 from stylefnm_core.config import Config
 from stylefnm_core.recipes.recipe import Player
 from stylefnm_core.training.engine import Engine
+
+
+class _WithGradients(torch.autograd.Function):
+    """A loss whose gradients are known already. ZeRO takes them only from a backward pass."""
+
+    @staticmethod
+    def forward(context: Any, gradients: Sequence[Tensor], *parameters: Tensor) -> Tensor:
+        context.gradients = gradients
+        return parameters[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *context.gradients
 
 
 class DeepSpeedEngine(Engine):
@@ -33,7 +48,8 @@ class DeepSpeedEngine(Engine):
             model=self.network, optimizer=self.adam, config=settings
         )[0]
 
-    def backward(self, loss: Tensor) -> None:
+    def accumulate(self, gradients: Sequence[Tensor]) -> None:
+        loss = _WithGradients.apply(gradients, *self.parameters.values())
         self.engine.backward(loss, scale_wrt_gas=False)
         if not self.engine.is_gradient_accumulation_boundary():
             self.engine.step()  # only counts the micro-batch

@@ -29,6 +29,7 @@ class Expert(nn.Module):
 
     gain: Tensor
     offset: Tensor
+    luma: Tensor
 
     def __init__(self, name: str, weights: bytes, preprocessing: Preprocessing) -> None:
         super().__init__()
@@ -40,6 +41,7 @@ class Expert(nn.Module):
         )
         self.register_buffer("gain", 127.5 / std, persistent=False)
         self.register_buffer("offset", (127.5 - mean) / std, persistent=False)
+        self.register_buffer("luma", torch.tensor(LUMA).view(3, 1, 1), persistent=False)
         model = onnx_file.runnable(weights, name)
         self._file_batch, self._channels_last = onnx_file.input_layout(
             model, self.template, name, preprocessing.depth
@@ -104,7 +106,7 @@ class Expert(nn.Module):
         if self.preprocessing.channels == "bgr":
             crops = crops.flip(1)
         elif self.preprocessing.channels == "grey":
-            crops = (crops * crops.new_tensor(LUMA).view(3, 1, 1)).sum(1, keepdim=True)
+            crops = (crops * self.luma).sum(1, keepdim=True)
         x = torch.addcmul(self.offset, crops, self.gain)
         x = x.contiguous(memory_format=torch.channels_last)
         return x.permute(0, 2, 3, 1) if self._channels_last else x

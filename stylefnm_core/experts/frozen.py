@@ -1,4 +1,4 @@
-"""A recognizer's commonest layers, where torch's own choice is slow. Only `x` gets a gradient."""
+"""A recognizer's commonest layers, where torch's own choice is slow. Weights get no gradient."""
 
 from typing import Any
 
@@ -53,6 +53,32 @@ class Depthwise(torch.autograd.Function):
             gradient = spread
         adjoint = F.conv2d(gradient, weight, padding=weight.shape[2] // 2, groups=len(weight))
         return adjoint, None, None, None
+
+
+class ConvRelu(torch.autograd.Function):
+    """cuDNN's relu(conv + bias + residual), with an odd window that is padded by half of it."""
+
+    @staticmethod
+    def forward(
+        context: Any, x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, stride: int
+    ) -> Tensor:
+        geometry = [stride] * 2, [weight.shape[2] // 2] * 2, [1, 1]
+        if residual is None:
+            y = torch.cudnn_convolution_relu(x, weight, bias, *geometry, 1)
+        else:
+            y = torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry, 1)
+        context.save_for_backward(x, weight, y)
+        context.geometry = geometry
+        return y
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, y = context.saved_tensors
+        gated = torch.ops.aten.threshold_backward(gradient, y, 0)
+        for_x, _, _ = torch.ops.aten.convolution_backward(
+            gated, x, weight, None, *context.geometry, False, [0, 0], 1, [True, False, False]
+        )
+        return for_x, None, None, gated if context.needs_input_grad[3] else None, None
 
 
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -1,7 +1,7 @@
 """Where a model's networks run: ONNX Runtime on a CPU, torch on a GPU."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.formats import BUNDLE
 from stylefnm_core.inference.expert_graph import expert_graph
 from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.redraw import Recognizer, redraw
+from stylefnm_core.inference.redraw import Recognizer
 
 
 class Runtime(Protocol):
@@ -25,7 +25,8 @@ class Runtime(Protocol):
 
     def recognizer(self, file: ExpertFile) -> Recognizer: ...
 
-    def decode(self, features: NDArray[np.float32]) -> NDArray[np.uint8]: ...
+    @property
+    def decode(self) -> Callable[[NDArray[np.float32]], NDArray[np.uint8]]: ...
 
 
 def cores() -> int:
@@ -38,6 +39,8 @@ def runtime_on(device: str, model: Model, threads: int) -> Runtime:
     if device.partition(":")[0] != "cuda":
         raise unknown("device", device, ("cpu", "cuda"))
     import torch
+
+    from stylefnm_core.inference.torch_runtime import TorchRuntime
 
     if not torch.cuda.is_available():
         raise UserError("The device is cuda, but torch sees no GPU. Use the device cpu.")
@@ -63,26 +66,6 @@ class OnnxRuntime:
 
     def decode(self, features: NDArray[np.float32]) -> NDArray[np.uint8]:
         return self._decoder(features)
-
-
-class TorchRuntime:
-    batch = 64
-
-    def __init__(self, model: Model, device: str) -> None:
-        import safetensors.torch
-
-        from stylefnm_core.models.bundle import restored_decoder
-
-        self._device = device
-        self.experts = [file.in_torch().to(device) for file in model.experts]
-        weights = safetensors.torch.load(model.weights)
-        self._decoder = restored_decoder(model.config, self.experts, weights).to(device)
-
-    def recognizer(self, file: ExpertFile) -> Recognizer:
-        return file.in_torch().to(self._device)
-
-    def decode(self, features: NDArray[np.float32]) -> NDArray[np.uint8]:
-        return redraw(self._decoder, features)
 
 
 class _Session:

@@ -9,6 +9,7 @@ from stylefnm_core.config.fields import CriticConfig
 from stylefnm_core.faces.regions import box
 from stylefnm_core.models.layers import Conv, Dense
 from stylefnm_core.ops import fir
+from stylefnm_core.ops.recording import side_by_side
 
 SMALLEST_MAP = 3
 
@@ -56,8 +57,7 @@ class Critics(nn.Module):
 
     def score(self, regions: Sequence[Tensor]) -> Tensor:
         """Images x critics; higher means more like a real passport photo."""
-        pairs = zip(self.critics.values(), regions, strict=True)
-        return torch.cat([critic(region) for critic, region in pairs], dim=1)
+        return torch.cat(side_by_side([*self.critics.values()], regions), dim=1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.score(self.regions(images))

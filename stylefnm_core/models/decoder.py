@@ -1,14 +1,16 @@
 """The mapping network and StyleGAN2 synthesis: expert features in, a passport photo out."""
 
+import functools
 import math
 from collections.abc import Sequence
+from typing import Self, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylefnm_core.config.fields import DecoderConfig
-from stylefnm_core.models.layers import GAIN, SLOPE, Dense, laid_out
+from stylefnm_core.models.layers import GAIN, SLOPE, Dense, laid_out, working_dtype
 from stylefnm_core.ops import epilogue, fir
 
 
@@ -36,17 +38,23 @@ class StyledConv(nn.Module):
         self.gain = 1 / math.sqrt(inputs * 9)  # cancels in demodulation; keeps fp16 in range
         self.size, self.up, self.clamp = size, up, config.clamp
 
+    def derived_weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The convolution's weight as it is used, and each filter's sum of squares."""
+        weight = self.weight.transpose(0, 1) if self.up else self.weight
+        return laid_out(weight, dtype), self.weight.square().sum((2, 3))
+
     def forward(self, x: Tensor, w: Tensor, noise: Tensor | None) -> Tensor:
         style = self.style(w) * self.gain
+        weight, squares = self.derived_weights(working_dtype(self.weight))
         with torch.autocast(x.device.type, enabled=False):
-            variance = F.linear(style.square(), self.weight.square().sum((2, 3)))
+            variance = F.linear(style.square(), squares)
         scale = (variance + 1e-8 * self.gain**2).rsqrt()
         x = epilogue(x.expand(len(w), -1, -1, -1), scale=style, slope=1, gain=1)
         if self.up:
-            x = F.conv_transpose2d(x, laid_out(self.weight.transpose(0, 1)), stride=2)
+            x = F.conv_transpose2d(x, weight, stride=2)
             x = fir(x, pad=(1, 1), gain=4)
         else:
-            x = F.conv2d(x, laid_out(self.weight), padding=1)
+            x = F.conv2d(x, weight, padding=1)
         noise = self.fixed_noise if noise is None else noise.view(-1, 1, self.size, self.size)
         x = epilogue(
             x, scale=scale, noise=noise * self.noise_strength, bias=self.bias, clamp=self.clamp
@@ -90,6 +98,12 @@ class Decoder(nn.Module):
         self.to_rgb = nn.ModuleList(ToRGB(config, width) for width in widths)
         self.noise_sizes = [conv.size**2 for conv in convs]
         self.styled_layers = len(convs) + 1
+
+    def freeze(self) -> Self:
+        """Promise that the weights will neither change nor move, so that they are derived once."""
+        for conv in self.convs:
+            vars(conv)["derived_weights"] = functools.cache(cast(StyledConv, conv).derived_weights)
+        return self.requires_grad_(False)
 
     def map(self, features: Tensor) -> Tensor:
         w = F.normalize(features) * math.sqrt(features.shape[1])

@@ -12,10 +12,14 @@ SLOPE = 0.2
 GAIN = math.sqrt(2)
 
 
-def laid_out(weight: Tensor) -> Tensor:
-    """As a convolution takes it, in one copy. Torch would make one for each pass."""
+def working_dtype(weight: Tensor) -> torch.dtype:
+    """What a convolution with this weight would compute in."""
     device = weight.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+
+
+def laid_out(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """As a convolution takes it, in one copy. Torch would make one for each pass."""
     return weight.to(dtype, memory_format=torch.channels_last, copy=True)
 
 
@@ -53,5 +57,6 @@ class Conv(nn.Module):
         self.stride = stride
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.conv2d(x, laid_out(self.weight * self.gain), stride=self.stride, padding=1)
+        weight = laid_out(self.weight * self.gain, working_dtype(self.weight))
+        x = F.conv2d(x, weight, stride=self.stride, padding=1)
         return epilogue(x, bias=self.bias)

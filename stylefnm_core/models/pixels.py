@@ -10,6 +10,10 @@ def from_pixels(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2) / 127.5 - 1
 
 
-def to_pixels(images: Tensor) -> NDArray[np.uint8]:
+def to_levels(images: Tensor) -> Tensor:
     levels = (images.float() * 127.5 + 127.5).round().clamp(0, 255)
-    return levels.to(torch.uint8).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    return levels.to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+
+
+def to_pixels(images: Tensor) -> NDArray[np.uint8]:
+    return to_levels(images).cpu().numpy()

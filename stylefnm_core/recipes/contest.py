@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from stylefnm_core.experts import Expert
 from stylefnm_core.models.bundle import new_decoder
 from stylefnm_core.models.critics import Critics
 from stylefnm_core.recipes import losses
-from stylefnm_core.recipes.recipe import Part, Player, Terms, Update, lazy
+from stylefnm_core.recipes.recipe import Agenda, Part, Player, Terms, Update, lazy
 
 PATH_LENGTH_DECAY = 0.01
 
@@ -43,18 +44,26 @@ class Contest(ABC):
     @abstractmethod
     def decoder_terms(self, part: Part, fakes: Tensor) -> Terms: ...
 
-    def step(self, parts: Sequence[Part], clock: int, update: Update) -> int:
+    def agenda(self, clock: int) -> Agenda:
+        due = {
+            "penalty": self.loss.penalty and clock % self.loss.penalty_every == 0,
+            "path_length": self.loss.path_length and clock % self.loss.path_length_every == 0,
+        }
+        return frozenset(filter(due.get, due))
+
+    def step(self, parts: Sequence[Part], agenda: Agenda, update: Update) -> int:
         # One decoder pass serves both players. Micro-batches exist to save memory, so with
         # several, activations are dropped here and rebuilt one part at a time.
         if len(parts) == 1:
             fakes = [self.draw(parts[0], self.roles)]
         else:
-            fakes = [checkpoint(self.draw, part, self.roles, use_reentrant=False) for part in parts]
+            rebuilt = partial(checkpoint, self.draw, use_reentrant=False, preserve_rng_state=False)
+            fakes = [rebuilt(part, self.roles) for part in parts]
         update("critics", map(self.critic_terms, parts, fakes))
-        if self.loss.penalty and clock % self.loss.penalty_every == 0:
+        if "penalty" in agenda:
             update("critics", map(self.penalty_terms, parts, fakes))
         update("decoder", map(self.decoder_terms, parts, fakes))
-        if self.loss.path_length and clock % self.loss.path_length_every == 0:
+        if "path_length" in agenda:
             length = update("decoder", map(self.path_length_terms, parts))["path_length"]
             mean = self.running["path_length"]
             mean.lerp_(length.where(length.isfinite(), mean), PATH_LENGTH_DECAY)

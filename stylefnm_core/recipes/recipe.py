@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import torch
@@ -16,6 +16,8 @@ Terms = dict[str, Tensor]  # named scalars, each a mean over a part; "loss" is t
 # and returns the terms' means over the whole batch. Give the terms lazily, to keep one graph alive.
 Update = Callable[[str, Iterable[Terms]], Terms]
 
+Agenda = frozenset[str]  # what is due in a step, beyond the usual
+
 
 @dataclass(frozen=True)
 class Part:
@@ -26,6 +28,9 @@ class Part:
     step: int
     index: int
     count: int
+    drawn: dict[tuple[str, str, tuple[int, ...], Callable[..., Tensor]], Tensor] = field(
+        default_factory=dict
+    )
 
     def __getitem__(self, name: str) -> Tensor:
         return self.tensors[name]
@@ -34,11 +39,20 @@ class Part:
         self, purpose: str, role: str, *shape: int, draw: Callable[..., Tensor] = torch.randn
     ) -> Tensor:
         """Random values for each face of a role, the same however the batch is divided."""
+        if (request := (purpose, role, shape, draw)) in self.drawn:
+            return self.drawn[request]
         faces = next(value for name, value in self.tensors.items() if name.startswith(role))
         key = hashlib.sha256(f"{self.seed}/{self.step}/{purpose}/{role}".encode()).digest()
         generator = torch.Generator(faces.device).manual_seed(int.from_bytes(key[:8]))
         whole = draw((self.count, len(faces), *shape), generator=generator, device=faces.device)
-        return whole[self.index]
+        return self.drawn.setdefault(request, whole[self.index])
+
+    def refill(self, other: "Part") -> None:
+        """Take another part's faces and random values, in place."""
+        for name, tensor in self.tensors.items():
+            tensor.copy_(other[name])
+        for (purpose, role, shape, draw), values in self.drawn.items():
+            values.copy_(other.random(purpose, role, *shape, draw=draw))
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,11 @@ class Recipe(Protocol):
     players: dict[str, Player]  # "decoder" is the one that is averaged and bundled
     running: dict[str, Tensor]  # any other state to checkpoint, changed in place
 
-    def step(self, parts: Sequence[Part], clock: int, update: Update) -> int:
-        """Learn from a batch. Gives how many faces of each part were used."""
+    def agenda(self, clock: int) -> Agenda: ...
+
+    def step(self, parts: Sequence[Part], agenda: Agenda, update: Update) -> int:
+        """Learn from a batch. Gives how many faces of each part were used.
+
+        A GPU replays it, so its kernels follow from `agenda` alone, and it reads no tensor's value.
+        """
         ...

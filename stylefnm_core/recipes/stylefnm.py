@@ -1,6 +1,7 @@
 """StyleFNM: the decoder redraws wild and normal faces from their experts' features."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,9 +10,10 @@ from stylefnm_core.config import Config
 from stylefnm_core.experts import Expert
 from stylefnm_core.experts.crop import recrop
 from stylefnm_core.faces.templates import PASSPORT
+from stylefnm_core.ops.recording import side_by_side
 from stylefnm_core.recipes import losses
 from stylefnm_core.recipes.contest import Contest
-from stylefnm_core.recipes.recipe import Part, Terms, Update
+from stylefnm_core.recipes.recipe import Agenda, Part, Terms, Update
 
 
 class StyleFNM(Contest):
@@ -23,11 +25,14 @@ class StyleFNM(Contest):
         self.template = PASSPORT.resized(config.decoder.resolution)
         self.experts = [expert.to(device) for expert in experts]
 
-    def step(self, parts: Sequence[Part], clock: int, update: Update) -> int:
-        if clock < self.warmup:
+    def agenda(self, clock: int) -> Agenda:
+        return frozenset({"warmup"}) if clock < self.warmup else super().agenda(clock)
+
+    def step(self, parts: Sequence[Part], agenda: Agenda, update: Update) -> int:
+        if "warmup" in agenda:
             update("decoder", map(self.warmup_terms, parts))
             return len(parts[0]["normal_images"])
-        return super().step(parts, clock, update)
+        return super().step(parts, agenda, update)
 
     def inputs(self, part: Part, role: str) -> Tensor:
         return part[f"{role}_features"]
@@ -46,8 +51,9 @@ class StyleFNM(Contest):
     def decoder_terms(self, part: Part, fakes: Tensor) -> Terms:
         weights, sizes = self.loss, [len(part[f"{role}_features"]) for role in self.roles]
         wild, normal = fakes.split(sizes)
-        wild_scores, normal_scores = self.critics(fakes).split(sizes)
-        wild_features, normal_features = self.encode(part, fakes).split(sizes)
+        scores, features = side_by_side([self.critics, partial(self.encode, part)], [fakes] * 2)
+        wild_scores, normal_scores = scores.split(sizes)
+        wild_features, normal_features = features.split(sizes)
         identity = losses.identity(wild_features, part["wild_features"]) + losses.identity(
             normal_features, part["normal_features"]
         )

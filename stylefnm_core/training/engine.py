@@ -1,5 +1,6 @@
 """One player's optimizer in plain torch. `cluster` subclasses it for DeepSpeed."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -34,17 +35,19 @@ class Engine:
         return list(self.adam.param_groups[0]["params"])
 
     def _inspect_gradients(self, adam: Any, *_: Any) -> None:
-        gradients = []
-        for tensor in self._held():
-            if tensor.grad is None:  # as DeepSpeed does, so that all moments age alike
-                tensor.grad = torch.zeros_like(tensor)
-            gradients.append(tensor.grad)
+        gradients = [tensor.grad for tensor in self._held() if tensor.grad is not None]
         self.skipped = 1 - torch.nn.utils.get_total_norm(gradients).isfinite().float()
         # The two attributes through which torch's GradScaler speaks to a fused optimizer.
         adam.found_inf, adam.grad_scale = self.skipped, self.loss_scale if self.scale_loss else None
 
-    def backward(self, loss: Tensor) -> None:
-        loss.backward()
+    def gradients(self, loss: Tensor) -> list[Tensor]:
+        """Of each parameter. This changes nothing, so a CUDA graph can hold it on any backend."""
+        gradients = torch.autograd.grad(loss, [*self.parameters.values()], materialize_grads=True)
+        return [gradient.detach().contiguous() for gradient in gradients]
+
+    def accumulate(self, gradients: Sequence[Tensor]) -> None:
+        for parameter, gradient in zip(self.parameters.values(), gradients, strict=True):
+            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
 
     def apply(self) -> None:
         self.adam.step()

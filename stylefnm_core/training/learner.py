@@ -1,7 +1,9 @@
 """A recipe with its optimizers, averaged weights and clock: all that a checkpoint holds."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import cast
 
 import torch
@@ -14,10 +16,12 @@ from stylefnm_core.experts import Expert
 from stylefnm_core.models.decoder import Decoder
 from stylefnm_core.models.pixels import from_pixels
 from stylefnm_core.models.weights import prefixed, under
+from stylefnm_core.ops.recording import Later
 from stylefnm_core.recipes.methods import RECIPES
-from stylefnm_core.recipes.recipe import Part, Terms
+from stylefnm_core.recipes.recipe import Agenda, Part, Terms
 from stylefnm_core.training.engine import Engine
 from stylefnm_core.training.hardware import compute_dtype
+from stylefnm_core.training.replays import Replays
 
 AVERAGE_RAMP = 0.05  # early on, the half-life is this share of the steps so far
 
@@ -57,6 +61,7 @@ class Learner:
         self.skipped = torch.tensor(float(state.get("skipped", 0)), device=device)
         self.spoilt_in_a_row = torch.zeros((), device=device)  # steps with a skipped update
         self.history: list[Terms] = []
+        self.replays = Replays(device, enabled=config.launch == "graphs")
 
     def _networks(self) -> dict[str, torch.nn.Module]:
         players = {name: player.network for name, player in self.recipe.players.items()}
@@ -77,7 +82,9 @@ class Learner:
         config, pieces = self.config, self.config.batch.accumulate
         chunks = {}
         for name, array in share.items():
-            tensor = torch.tensor(array).to(self.device, non_blocking=True)
+            tensor = torch.tensor(array)
+            if self.device.type == "cuda":  # from unpinned memory, a copy waits for the last step
+                tensor = tensor.pin_memory().to(self.device, non_blocking=True)
             chunks[name] = (from_pixels(tensor) if name.endswith("images") else tensor).chunk(
                 pieces
             )
@@ -92,37 +99,36 @@ class Learner:
             for piece in range(pieces)
         ]
         skipped_before = self.skipped.clone()
-        mixed = self.dtype != torch.float32
-        # No cache of cast weights: they change between the updates of one step.
-        with torch.autocast(self.device.type, self.dtype, enabled=mixed, cache_enabled=False):
-            faces = self.recipe.step(parts, self.clock, self._update)
+        faces = self.replays.run(self._learn, parts, self.recipe.agenda(self.clock))
         self.spoilt_in_a_row = (self.spoilt_in_a_row + 1) * (self.skipped > skipped_before)
         self.clock += 1
         self._move_average()
         return faces * config.parts
 
-    def _update(self, player: str, terms_by_part: Iterable[Terms]) -> Terms:
+    def _learn(self, parts: Sequence[Part], agenda: Agenda, later: Later) -> int:
+        mixed = self.dtype != torch.float32
+        # No cache of cast weights: they change between the updates of one step.
+        with torch.autocast(self.device.type, self.dtype, enabled=mixed, cache_enabled=False):
+            return self.recipe.step(parts, agenda, partial(self._update, later))
+
+    def _update(self, later: Later, player: str, terms_by_part: Iterable[Terms]) -> Terms:
         engine, pieces = self.engines[player], self.config.batch.accumulate
-        frozen = [
-            p for e in self.engines.values() if e is not engine for p in e.parameters.values()
-        ]
-        for parameter in frozen:
-            parameter.requires_grad_(False)
         values = []
-        for terms in terms_by_part:
-            loss = terms.pop("loss")
-            with torch.autocast(self.device.type, enabled=False):
-                engine.backward(loss * (engine.loss_scale / pieces))
-            values.append(torch.stack([term.detach().float() for term in terms.values()]))
-        for parameter in frozen:
-            parameter.requires_grad_(True)
-        self.skipped += engine.step()
+        with _frozen([each.network for each in self.engines.values() if each is not engine]):
+            for terms in terms_by_part:
+                with torch.autocast(self.device.type, enabled=False):
+                    gradients = engine.gradients(terms.pop("loss") * (engine.loss_scale / pieces))
+                values.append(torch.stack([term.detach().float() for term in terms.values()]))
+                later(partial(engine.accumulate, gradients))
         means = torch.stack(values).sum(0) / self.config.parts
+        later(partial(self._apply, engine, list(terms), means))
+        return dict(zip(terms, means, strict=True))
+
+    def _apply(self, engine: Engine, names: Sequence[str], means: Tensor) -> None:
+        self.skipped += engine.step()
         if self.config.workers > 1:
             dist.all_reduce(means)
-        result = dict(zip(terms, means, strict=True))
-        self.history.append(result)
-        return result
+        self.history.append(dict(zip(names, means.clone(), strict=True)))
 
     @torch.no_grad()
     def _move_average(self) -> None:
@@ -140,3 +146,14 @@ class Learner:
             if (finite := values[values.isfinite()]).numel():
                 means[name] = finite.mean().item()
         return means
+
+
+@contextlib.contextmanager
+def _frozen(networks: Sequence[torch.nn.Module]) -> Iterator[None]:
+    for network in networks:
+        network.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for network in networks:
+            network.requires_grad_(True)

@@ -18,7 +18,7 @@ from stylefnm_core.faces.reading import BadPhoto
 from stylefnm_core.faces.templates import ARCFACE, PASSPORT, align
 from stylefnm_core.inference.model import Model
 from stylefnm_core.inference.redraw import redraw
-from stylefnm_core.inference.runtimes import TorchRuntime
+from stylefnm_core.inference.torch_runtime import TorchRuntime
 from stylefnm_core.models.bundle import Bundle
 from tests.faces.photos import orientation, saved
 from tests.inference.models import ROOT, gap, make_bundle

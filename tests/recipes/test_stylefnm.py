@@ -60,5 +60,5 @@ def test_a_step_runs_the_decoder_once_and_penalties_when_due(tiny_config, expert
         (2, "critics critics decoder decoder", 2),
     ]:
         del passes[:], moves[:]
-        recipe.step([part_for(experts)], clock, update)
+        recipe.step([part_for(experts)], recipe.agenda(clock), update)
         assert (moves, len(passes)) == (players.split(), count)

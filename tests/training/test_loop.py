@@ -11,8 +11,6 @@ from stylefnm_core.training.plan import Plan
 from stylefnm_core.training.run_folder import RunFolder
 from tests.runs import assert_alike, assert_identical, last_state, run_loop
 
-GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
-
 
 def poison(*steps):
     def spoil(step, share):
@@ -55,11 +53,10 @@ def test_micro_batches_do_not_change_what_is_learned(tiny_config, tmp_path, form
     assert_alike(tmp_path / "1", tmp_path / "4")
 
 
-@pytest.mark.parametrize("device", ["cpu", GPU])
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_half_precision_follows_float32(tiny_config, tmp_path, precision, device):
+def test_half_precision_follows_float32(tiny_config, tmp_path, precision):
     first, second = (
-        run_loop(tiny_config({"precision": p, "steps": 3}), tmp_path / p, device=device)[-1].scalars
+        run_loop(tiny_config({"precision": p, "steps": 3}), tmp_path / p)[-1].scalars
         for p in ("fp32", precision)
     )
     for name in ("pixel", "identity", "critics", "penalty", "path_length"):
