@@ -65,4 +65,4 @@ def cases(setting: Setting) -> Iterator[Case]:
         sizes = {"batch.normal": normal, "batch.wild": max(1, batch - normal), "loss.warmup": 0}
         config = override(setting.config, sizes)
         variants = {variant: partial(build, config, variant) for variant in ("fast", "baseline")}
-        yield Case("step", config.batch.wild + normal, variants, rounds=3)
+        yield Case("step", config.batch.wild + normal, variants, rounds=5)

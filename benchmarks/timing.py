@@ -77,10 +77,9 @@ def describe(rows: Sequence[Row]) -> str:
 
 def _warmed(mix: Mix, device: torch.device) -> Callable[[], float]:
     """What takes one turn, and gives its seconds for each call."""
-    first = mix[0][0]  # it passes through all that the others do
-    if device.type == "cuda":  # where each kind of call has a CUDA graph to record
-        for run, _ in mix:
-            run()
+    for run, _ in mix:  # each has memory to fault in, or a CUDA graph to record
+        run()
+    first = mix[0][0]
     once = warmed = _seconds(first, 1, device)
     while warmed < WARM_UP_SECONDS:
         warmed += (once := _seconds(first, 1, device))

@@ -3,6 +3,7 @@
 import functools
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -72,4 +73,4 @@ class Loader:
 
     def _image(self, role: str, draw: Draw) -> NDArray:
         image = row_crop(self.faces(role, draw.source, draw.shard)[draw.item], self.template)
-        return image[:, ::-1] if draw.mirrored else image
+        return cv2.flip(image, 1) if draw.mirrored else image

@@ -8,9 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylefnm_core.faces.templates import Template, similarity
-
-ALIASING_ZOOM = 0.6  # below this, bilinear sampling alone would skip pixels
+from stylefnm_core.faces.templates import ALIASING_ZOOM, Template, similarity
 
 
 def recrop(

@@ -59,6 +59,10 @@ def _centred(size: int, zoom: float, eye_row: float) -> Template:
 PASSPORT = _centred(128, zoom=0.9, eye_row=60)  # the whole head, ears and hair included
 LOOSE = _centred(256, zoom=1.5, eye_row=122)  # what manifests store; every other crop fits inside
 
+# Below this, bilinear sampling alone would skip pixels. It keeps clear of PASSPORT's 0.6 from
+# LOOSE, where rounding would decide which faces are smoothed.
+ALIASING_ZOOM = 0.59
+
 
 def similarity(source: ArrayLike, target: ArrayLike) -> Transform:
     """The least-squares rotation, zoom and shift that take `source` points to `target` points."""
@@ -76,7 +80,7 @@ def moved(points: ArrayLike, transform: Transform) -> Points:
 def warp(image: Image, transform: Transform, template: Template) -> Image:
     """Resample `image` into the template's frame. What the photo does not cover is black."""
     zoom = float(np.hypot(*transform[:, 0]))
-    if zoom < 0.6:  # bilinear sampling alone would alias
+    if zoom < ALIASING_ZOOM:
         height, width = image.shape[:2]
         size = np.maximum(1, np.round(np.array([width, height]) * zoom)).astype(int)
         image = np.asarray(cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA))

@@ -4,7 +4,7 @@ import pytest
 
 from stylefnm_core.faces.cropping import crop_photo
 from stylefnm_core.faces.reading import BadPhoto
-from stylefnm_core.faces.templates import ARCFACE, LOOSE, align, moved
+from stylefnm_core.faces.templates import ARCFACE, LOOSE, PASSPORT, align, moved
 from tests.faces.photos import orientation, saved
 
 
@@ -56,3 +56,11 @@ def test_a_faceless_photo_keeps_its_centre(detector):
 def test_coordinates_outside_the_photo(place):
     with pytest.raises(BadPhoto, match="outside the photo"):
         crop_photo(saved(np.zeros((80, 80, 3), np.uint8)), None, **place)
+
+
+def test_rounding_does_not_decide_whether_a_passport_crop_is_smoothed():
+    stored = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
+    smaller, larger = (
+        align(stored, np.array(LOOSE.points) * (1 + error), PASSPORT) for error in (-1e-6, 1e-6)
+    )
+    assert np.abs(smaller.astype(int) - larger).mean() < 0.5
