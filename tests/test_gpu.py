@@ -130,6 +130,7 @@ def test_any_batch_from_any_thread_is_drawn_as_on_a_cpu(tiny_config, tmp_path):
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(check, [1, 3, 70, 4, 64, 1, 33]))
+    assert gpu.decode._recorded.keys() == gpu.experts[0].embed._recorded.keys() == {1, 4, 8, 64}
 
 
 def test_what_overflows_float16_is_drawn_in_float32(tiny_config, tmp_path):

@@ -19,6 +19,7 @@ from stylefnm_core.models.pixels import from_pixels, to_levels
 from stylefnm_core.ops.recording import Recording, record
 
 BATCH = 64
+TOLERANCE = 0.01  # of a replay against float32: a cosine of 0.99995, or about one grey level
 Network = Callable[[Tensor], Tensor]
 
 
@@ -62,7 +63,7 @@ class _Replayed:
         size = 1 << (len(batch) - 1).bit_length()
         with self._turn:
             if self._pool is not None and size not in self._recorded:
-                self._record(batch.new_zeros(size, *batch.shape[1:], device=self._device))
+                self._record(batch[torch.arange(size) % len(batch)].to(self._device))
             if size in self._recorded:
                 x, recording = self._recorded[size]
                 x[: len(batch)].copy_(batch)
@@ -72,8 +73,14 @@ class _Replayed:
             return self._run(batch.to(self._device), half=False)[0].cpu()
 
     def _record(self, x: Tensor) -> None:
+        """Keep a recording only if it gives this batch what float32 does."""
+        expected = self._run(x, half=False)[0].float()
         self._run(x, half=True)
-        if recording := record(lambda _: self._run(x, half=True), self._device, self._pool):
+        recording = record(lambda _: self._run(x, half=True), self._device, self._pool)
+        if (
+            recording
+            and torch.dist(recording.replay()[0].float(), expected) <= TOLERANCE * expected.norm()
+        ):
             self._recorded[len(x)] = x, recording
         else:
             self._pool = None
