@@ -33,6 +33,7 @@ def kernel_stages() -> Iterator[Stage]:
     build = "from stylefnm_core.ops import kernel_status; print(kernel_status('cuda'))"
     yield Stage("build the kernels", [*PYTHON, "-c", build], 90)
     yield Stage("test them", [*PYTEST, OPERATOR_TESTS, "tests/ops/test_gpu.py", "-k", "gpu"], 90)
+    yield Stage("test whole networks", [*PYTEST, "tests/test_gpu.py"], 120)
     folders = [*os.get_exec_path(), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
     sanitizer = shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
     for tool, tests in (("memcheck", "matches"), ("racecheck", "epilogue_matches and float32")):
@@ -69,6 +70,7 @@ def outcome(stage: Stage, folder: str, seconds: float) -> str:
         "STYLEFNM_KERNELS": "require",
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
         "PYTHONPATH": str(ROOT),
+        "PYTHONWARNINGS": "error:CUDA graphs could not,error:float16 is too coarse",
         "RAY_ADDRESS": "local",
     }
     is_test = "pytest" in stage.command
@@ -90,7 +92,7 @@ def main() -> None:
     deadline, results = time.monotonic() + SECONDS, {}
     with tempfile.TemporaryDirectory() as folder:
         training = training_stages(folder, "--device", "cuda")
-        for stage in (*kernel_stages(), *benchmark_stages(), *training):
+        for stage in (*kernel_stages(), *training, *benchmark_stages()):
             print(f"\n== {stage.name}", flush=True)
             start = time.monotonic()
             results[stage.name] = outcome(stage, folder, deadline - start), time.monotonic() - start

@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.networks import bundle, plain_decoder
-from benchmarks.plain import plain_expert
+from benchmarks.plain import mixed, plain_decode, plain_expert
 from benchmarks.timing import Case, Run, Setting
 from stylefnm_core import Normalizer
 from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.faces.templates import LOOSE
 from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.redraw import Recognizer, redraw
+from stylefnm_core.inference.redraw import Recognizer
 from stylefnm_core.models.pixels import from_pixels
 
 
@@ -25,7 +25,8 @@ class _PlainRecognizer:
 
     @torch.no_grad()
     def embed(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
-        return np.asarray(self.expert(from_pixels(torch.tensor(crops).to(self.device))).cpu())
+        with mixed(self.device):
+            return np.asarray(self.expert(from_pixels(torch.tensor(crops).to(self.device))).cpu())
 
 
 class _PlainRuntime:
@@ -39,7 +40,7 @@ class _PlainRuntime:
         return _PlainRecognizer(file, self.device)
 
     def decode(self, features: NDArray[np.float32]) -> NDArray[np.uint8]:
-        return redraw(self.decoder, features)
+        return plain_decode(self.decoder, features)
 
 
 def cases(setting: Setting) -> Iterator[Case]:

@@ -7,8 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from stylefnm_core.experts import Expert, onnx_file
@@ -18,6 +20,7 @@ from stylefnm_core.experts.steps import Step
 from stylefnm_core.models.critics import Critic, Critics
 from stylefnm_core.models.decoder import Decoder, StyledConv, ToRGB
 from stylefnm_core.models.layers import Conv
+from stylefnm_core.models.pixels import to_pixels
 from stylefnm_core.ops import reference
 
 
@@ -81,6 +84,17 @@ def _score(critic: Critic, region: Tensor) -> Tensor:
     for stage in critic.stages:
         x = convolved(cast(Conv, stage), reference.fir(x, down=2, pad=(1, 1)))
     return critic.score(x.permute(0, 2, 3, 1).flatten(1))
+
+
+@torch.no_grad()
+def plain_decode(decoder: PlainDecoder, features: NDArray[np.float32]) -> NDArray[np.uint8]:
+    with mixed(decoder.constant.device):
+        return to_pixels(decoder(torch.tensor(features, device=decoder.constant.device)))
+
+
+def mixed(device: torch.device) -> torch.autocast:
+    """The fast path's precision for inference: float16 on a GPU."""
+    return torch.autocast(device.type, torch.float16, enabled=device.type == "cuda")
 
 
 class _PlainStep(Step):

@@ -1,5 +1,6 @@
 """A training step, with the lazy penalties spread over the steps that share them."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from benchmarks.plain import PlainCritics, PlainDecoder, plain_expert
 from benchmarks.timing import Case, Mix, Setting
 from stylefnm_core.config import Config, override
 from stylefnm_core.data.batches import Share
-from stylefnm_core.training.hardware import tune_process
+from stylefnm_core.training.hardware import compute_dtype, tune_process
 from stylefnm_core.training.learner import Learner
 
 CPU_BATCH = 12  # faces; the paper preset's 32 would take minutes a turn
@@ -41,6 +42,7 @@ def random_share(config: Config, features: int) -> Share:
 
 def cases(setting: Setting) -> Iterator[Case]:
     tune_process(setting.config, setting.device)
+    print(f"the fast step is in {compute_dtype(setting.config, setting.device)}", file=sys.stderr)
     loss = setting.config.loss
     # A step with both penalties, one with the path length's alone, and one with neither.
     clocks = [loss.penalty_every, loss.path_length_every, 1]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from benchmarks.networks import bundle, plain_decoder
+from benchmarks.plain import plain_decode
 from benchmarks.timing import Case, Run, Setting
 from stylefnm_core import Normalizer
-from stylefnm_core.inference.redraw import redraw
 from stylefnm_core.models.bundle import Bundle
 
 
@@ -22,7 +22,7 @@ def cases(setting: Setting) -> Iterator[Case]:
         return partial(normalizer.runtime.decode, features)
 
     def baseline(features: np.ndarray) -> Run:
-        return partial(redraw, plain_decoder(setting), features)
+        return partial(plain_decode, plain_decoder(setting), features)
 
     for batch in setting.batches(cpu=(1, 8), gpu=(1, 8, 64)):
         features = np.random.default_rng(0).standard_normal((batch, length), np.float32)

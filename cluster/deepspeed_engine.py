@@ -38,6 +38,7 @@ class DeepSpeedEngine(Engine):
             "train_micro_batch_size_per_gpu": config.batch.normal // config.parts,
             "gradient_accumulation_steps": config.batch.accumulate,
             "gradient_clipping": 0,  # the default of 1 would change what is learned
+            "timers": {"throughput": {"enabled": False}},  # it waits for the GPU at each pass
             # The default bucket is 2 GB, however small the network.
             "zero_optimization": {"stage": config.zero, "reduce_bucket_size": 2 * size},
         }

@@ -94,13 +94,16 @@ def test_deepspeed_takes_replayed_gradients(tiny_config, tmp_path, deepspeed_eng
     assert_alike(tmp_path / "plain", tmp_path / "zero")
 
 
-def test_the_fused_resnet_has_the_plain_ones_features_and_gradient():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_the_fused_resnet_has_the_plain_ones_features_and_gradient(dtype):
     torch.manual_seed(0)
     x, results = torch.rand(2, 3, 224, 224, device="cuda", requires_grad=True), []
     for expert in (expert_file("vggface2").in_torch(), plain_expert(expert_file("vggface2"))):
-        features = expert.cuda()(x)
-        results.append((features, torch.autograd.grad(features[:, ::2].sum(), x)[0]))
-    for ours, plain, tolerance in zip(*results, (1e-4, 1e-2), strict=True):
+        with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
+            features = expert.cuda()(x)
+        results.append((features, torch.autograd.grad(1e3 * features[:, ::2].sum(), x)[0]))
+    tolerances = (1e-4, 1e-2) if dtype == torch.float32 else (0.02, 0.5)
+    for ours, plain, tolerance in zip(*results, tolerances, strict=True):
         assert (ours - plain).norm() < tolerance * plain.norm()
 
 
@@ -136,7 +139,8 @@ def test_any_batch_from_any_thread_is_drawn_as_on_a_cpu(tiny_config, tmp_path):
 def test_what_overflows_float16_is_drawn_in_float32(tiny_config, tmp_path):
     cpu, gpu = runtimes(tiny_config(), tmp_path, brightness=1e7)
     features = np.random.default_rng(0).standard_normal((2, cpu.experts[0].size), np.float32)
-    assert abs(gpu.decode(features).astype(int) - cpu.decode(features)).max() <= 1
+    with pytest.warns(UserWarning, match="float16 is too coarse"):
+        assert abs(gpu.decode(features).astype(int) - cpu.decode(features)).max() <= 1
 
 
 def test_work_that_needs_the_host_is_not_recorded():

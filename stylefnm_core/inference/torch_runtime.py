@@ -1,6 +1,7 @@
 """A model's networks in torch: on a GPU, as CUDA graphs in float16."""
 
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -74,16 +75,17 @@ class _Replayed:
 
     def _record(self, x: Tensor) -> None:
         """Keep a recording only if it gives this batch what float32 does."""
-        expected = self._run(x, half=False)[0].float()
+        expected, sums = self._run(x, half=False)
+        if not sums.isfinite().all():  # a bad input proves nothing
+            return
         self._run(x, half=True)
-        recording = record(lambda _: self._run(x, half=True), self._device, self._pool)
-        if (
-            recording
-            and torch.dist(recording.replay()[0].float(), expected) <= TOLERANCE * expected.norm()
-        ):
-            self._recorded[len(x)] = x, recording
-        else:
-            self._pool = None
+        if recording := record(lambda _: self._run(x, half=True), self._device, self._pool):
+            error = torch.dist(recording.replay()[0].float(), expected.float())
+            if error <= TOLERANCE * expected.float().norm():
+                self._recorded[len(x)] = x, recording
+                return
+            warnings.warn("float16 is too coarse for this model, so float32 runs.", stacklevel=1)
+        self._pool = None
 
     def _run(self, x: Tensor, *, half: bool) -> tuple[Tensor, Tensor]:
         with torch.autocast(self._device.type, torch.float16, enabled=half, cache_enabled=False):

@@ -1,6 +1,7 @@
 """CUDA graphs. Most of these networks' kernels end sooner than Python can launch the next."""
 
 import functools
+import gc
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,6 +9,8 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
+
+from stylefnm_core.errors import UserError
 
 Result = TypeVar("Result")
 Action = Callable[[], object]
@@ -33,12 +36,16 @@ class Recording(Generic[Result]):
         self._actions: list[Action] = []
         self._pool = pool
         with _one_at_a_time, torch.cuda.stream(_stream(device, 0)):
+            gc.collect()  # an old graph that is destroyed during a capture would spoil it
+            # cuBLAS keeps one workspace for a stream, which must lie in this pool and no other.
+            torch._C._cuda_clearCublasWorkspaces()
             torch.cuda.empty_cache()  # a pool cannot draw on it
             self._begin()
             try:
                 self.result = work(self._later)
             finally:
                 self._end()
+                torch._C._cuda_clearCublasWorkspaces()
 
     def replay(self) -> Result:
         for action in self._actions:
@@ -51,9 +58,15 @@ class Recording(Generic[Result]):
         torch.zeros((), device="cuda")  # torch warns of an empty graph
 
     def _end(self) -> None:
-        while _branches:  # backward passes return to them, and a graph must have one end
-            torch.cuda.current_stream().wait_stream(_branches.pop())
-        self._graph.capture_end()
+        try:
+            while _branches:  # backward passes return to them, and a graph must have one end
+                torch.cuda.current_stream().wait_stream(_branches.pop())
+            self._graph.capture_end()
+        except RuntimeError as error:  # torch does not recover from a capture that CUDA refused
+            raise UserError(
+                f"A CUDA graph could not be recorded: {error}\n"
+                "Train with --launch eager, or run the model on the device cpu."
+            ) from error
         self._actions.append(self._graph.replay)
 
     def _later(self, action: Action) -> None:

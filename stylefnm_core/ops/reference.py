@@ -48,7 +48,7 @@ def fir(
         y = F.pad(y[:, :, :, None, :, None], (0, up - 1, 0, 0, 0, up - 1))
         y = y.reshape(batch, channels, height * up, width * up)
     y = F.pad(y, (*pad, *pad))
-    taps = y.new_tensor(TAPS)
+    taps = torch.tensor(TAPS, dtype=y.dtype, device="cpu").to(y.device, non_blocking=True)
     weight = (gain * taps[:, None] * taps).expand(channels, 1, -1, -1)
     with torch.autocast(x.device.type, enabled=False):
         return F.conv2d(y, weight, stride=down, groups=channels).to(x.dtype)
