@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := $(CURDIR)/.venv/bin
 demo test quick lint: export PATH := $(BIN):$(PATH)
 
@@ -19,10 +19,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-gpu-check:  ## in the machine's own Python, which needs pytest and the core's dependencies
-	$(PYTHON) -m benchmarks.gpu_check
+gpu-check:  ## in the machine's own Python (3.12 or later), with pytest and the core's dependencies
+	python3 -m benchmarks.gpu_check
 
-.venv/installed: pyproject.toml requirements.txt requirements-dev.txt
+.venv/installed: .python-version pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

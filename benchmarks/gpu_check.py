@@ -46,7 +46,7 @@ def kernel_stages() -> Iterator[Stage]:
 
 
 def training_stages(folder: str, *flags: str) -> Iterator[Stage]:
-    """The `paper` preset in bf16, on rendered heads and a random expert; then a resume."""
+    """The `paper` preset in bf16, on rendered heads and a random expert; then a resume in graphs."""
     heads, expert = f"{folder}/heads", Path(folder, "expert.onnx")
     expert.write_bytes(expert_file("vggface2").weights)
     prepare = f"-m jobs.prepare heads 8 --photos 2 --test-people 0 --out {heads}"
@@ -55,8 +55,8 @@ def training_stages(folder: str, *flags: str) -> Iterator[Stage]:
     has_stack = all(map(importlib.util.find_spec, ("ray", "deepspeed", "mlflow")))
     for backend in ("torch", "ray") if has_stack else ("torch",):
         run = f"{train} --precision bf16 --backend {backend} --out {folder}/{backend}"
-        for name, steps in (("train", "20"), ("resume", "24")):
-            command = [*PYTHON, *run.split(), "--steps", steps, *flags]
+        for name, steps, launch in (("train", "20", "eager"), ("resume", "24", "graphs")):
+            command = [*PYTHON, *run.split(), "--steps", steps, "--launch", launch, *flags]
             yield Stage(f"{name} with {backend}", command, 90)
 
 

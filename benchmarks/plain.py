@@ -117,7 +117,7 @@ class _Contiguous(nn.Module):
 def plain_expert(file: ExpertFile) -> Expert:
     """The expert's layers as they are stored: what `eval()` and frozen weights would give."""
     plain = file.in_torch()
-    graph = Graph(onnx_file.runnable(file.weights, file.name), fuse=False)
+    graph = Graph(onnx_file.runnable(file.weights, file.name), fold_norms=False)
     graph.steps = [_PlainStep(**vars(step)) for step in graph.steps]
     for name, buffer in graph.named_buffers():
         setattr(graph, name, buffer.contiguous())

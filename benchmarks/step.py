@@ -23,9 +23,10 @@ def learner(config: Config, device: torch.device, variant: str) -> Learner:
     """The baseline has the same recipe and first weights. Its CPU arithmetic is float32."""
     files = [*map(expert_file, config.experts)]
     if variant == "fast":
+        config = replace(config, launch="graphs")
         return Learner(config, [file.in_torch() for file in files], device, state={})
     config = replace(config, precision="fp32") if device.type == "cpu" else config
-    plain = Learner(replace(config, launch="eager"), [*map(plain_expert, files)], device, state={})
+    plain = Learner(config, [*map(plain_expert, files)], device, state={})
     plain.recipe.players["decoder"].network.__class__ = PlainDecoder
     plain.recipe.players["critics"].network.__class__ = PlainCritics
     return plain

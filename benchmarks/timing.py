@@ -47,7 +47,7 @@ def measure(case: Case, device: torch.device, rounds: int | None = None) -> list
     for variant, build in case.variants.items():
         before, built = _reset_peak(device), build()
         timers[variant] = _warmed([(built, 1.0)] if callable(built) else built, device)
-        peaks[variant] = _peak(device) - before
+        peaks[variant] = max(0, _peak(device) - before)  # Linux counts pages only roughly
     turns = [
         {variant: timer() for variant, timer in timers.items()}
         for _ in range(rounds or case.rounds)

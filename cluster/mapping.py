@@ -7,14 +7,16 @@ from typing import Any
 
 from cluster.connection import connected, quiet_ray_data
 from stylefnm_core.errors import UserError
-from stylefnm_core.mapping import Item, Result, in_process
+from stylefnm_core.mapping import in_process
 
 FEWEST_ITEMS = 8  # fewer are done before Ray would have started
 # Without max_calls, Ray starts a new process for each task that has a GPU.
 GPU_TASK: dict[str, Any] = {"num_cpus": 1, "num_gpus": 1, "max_calls": 0}
 
 
-def on_ray(work: Callable[[Item], Result], items: Sequence[Item], **needs: Any) -> Iterator[Result]:
+def on_ray[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], **needs: Any
+) -> Iterator[Result]:
     """Needs a connection. `needs` are those of each task, in the words of `Dataset.map`."""
     import ray
 
@@ -46,7 +48,9 @@ class LazyRay(contextlib.ExitStack):
             self.enter_context(connected())
             self.is_connected = True
 
-    def __call__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    def __call__[Item, Result](
+        self, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
         if len(items) >= FEWEST_ITEMS:
             self.connect()
         return on_ray(work, items, **self.needs()) if self.is_connected else in_process(work, items)

@@ -24,7 +24,7 @@ pytestmark = [
     pytest.mark.filterwarnings("error:CUDA graphs could not"),
 ]
 on_gpu = functools.partial(run_loop, device="cuda")
-STEPS = {"steps": 9, "loss.warmup": 2}  # each kind of step is replayed
+STEPS = {"steps": 9, "loss.warmup": 2, "launch": "graphs"}  # each kind of step is replayed
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +95,7 @@ def test_deepspeed_takes_replayed_gradients(tiny_config, tmp_path, deepspeed_eng
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_the_fused_resnet_has_the_plain_ones_features_and_gradient(dtype):
+def test_the_folded_resnet_has_the_plain_ones_features_and_gradient(dtype):
     torch.manual_seed(0)
     x, results = torch.rand(2, 3, 224, 224, device="cuda", requires_grad=True), []
     for expert in (expert_file("vggface2").in_torch(), plain_expert(expert_file("vggface2"))):

@@ -112,8 +112,8 @@ class Config:
     kernels: Literal["prefer", "require"] = setting(
         "prefer", "require makes a failed CUDA build an error", free=True
     )
-    launch: Literal["graphs", "eager"] = setting(
-        "graphs", "on a GPU, eager is slower than CUDA graphs but needs less memory", free=True
+    launch: Literal["eager", "graphs"] = setting(
+        "eager", "on a GPU, graphs replays each step as CUDA graphs, in more memory", free=True
     )
     log_every: int = setting(50, "steps between logged losses", least=1, free=True)
     validate_every: int = setting(2000, "steps between scores and grids", least=1, free=True)

@@ -86,7 +86,7 @@ def see_photos(
             stage,
             {PHOTO_TABLE: len(MEASURES)} | {name: own.size for name, own in tables.items()},
             [keys[number] for number in part],
-            [faces[number] for number in part],
+            [faces[number] for number in part.tolist()],
             _PhotoWork(data.reader, tables),
             retry_failed=True,  # a photo that could not be read today may be tomorrow
         )

@@ -125,7 +125,7 @@ class Bootstrap:
                     values = np.array([fold[column][name] for fold in folds])
                     with warnings.catch_warnings(action="ignore"):  # about folds that give none
                         draws[column][name] = np.nanmean(values, axis=0)
-                        result["std"][column][name] = number(np.nanstd(values[:, 0]))
+                        result["std"][column][name] = number(float(np.nanstd(values[:, 0])))
                     result["by_fold"][column][name] = [*map(number, values[:, 0])]
         ordered = {column: {name: draws[column][name] for name in names} for column in draws}
         return self._summary(self.whole, ordered) | result

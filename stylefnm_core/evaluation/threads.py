@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import torch
 
-from stylefnm_core.mapping import Item, Result
 
-
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """The networks release the GIL, and run faster side by side than each over all the cores."""
     cores, opencv_threads = torch.get_num_threads(), cv2.getNumThreads()
     torch.set_num_threads(1)

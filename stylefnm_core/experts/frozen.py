@@ -55,32 +55,6 @@ class Depthwise(torch.autograd.Function):
         return adjoint, None, None, None
 
 
-class ConvRelu(torch.autograd.Function):
-    """cuDNN's relu(conv + bias + residual), with an odd window that is padded by half of it."""
-
-    @staticmethod
-    def forward(
-        context: Any, x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, stride: int
-    ) -> Tensor:
-        geometry = [stride] * 2, [weight.shape[2] // 2] * 2, [1, 1]
-        if residual is None:
-            y = torch.cudnn_convolution_relu(x, weight, bias, *geometry, 1)
-        else:
-            y = torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry, 1)
-        context.save_for_backward(x, weight, y)
-        context.geometry = geometry
-        return y
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, y = context.saved_tensors
-        gated = torch.ops.aten.threshold_backward(gradient, y, 0)
-        for_x, _, _ = torch.ops.aten.convolution_backward(
-            gated, x, weight, None, *context.geometry, False, [0, 0], 1, [True, False, False]
-        )
-        return for_x, None, None, gated if context.needs_input_grad[3] else None, None
-
-
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A 1x1 convolution, with each row of pixels as an image.
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from stylefnm_core.experts.operators import OPERATORS, as_tensor
-from stylefnm_core.experts.steps import Step, fold_batch_norms, fold_constants, fuse_relus
+from stylefnm_core.experts.steps import Step, fold_batch_norms, fold_constants
 
 
 def unsupported(model: onnx.ModelProto) -> list[str]:
@@ -16,7 +16,7 @@ class Graph(nn.Module):
     """Weights are buffers, left out of state dicts. Shapes stay on the host, so that a GPU is
     never waited for."""
 
-    def __init__(self, model: onnx.ModelProto, *, fuse: bool = True) -> None:
+    def __init__(self, model: onnx.ModelProto, *, fold_norms: bool = True) -> None:
         super().__init__()
         self.input, self.output = model.graph.input[0].name, model.graph.output[0].name
         constants = {
@@ -24,8 +24,8 @@ class Graph(nn.Module):
             for tensor in model.graph.initializer
         }
         steps = fold_constants([_step(node) for node in model.graph.node], constants)
-        if fuse:
-            steps = fuse_relus(fold_batch_norms(steps, constants, self.output), self.output)
+        if fold_norms:
+            steps = fold_batch_norms(steps, constants, self.output)
         self.steps = steps
         self.on_device = {self.input}  # the values that depend on pixels
         self.weights: dict[str, str] = {}  # each buffer's name, by its name in the graph
@@ -60,7 +60,7 @@ class Graph(nn.Module):
         weight: Tensor = getattr(self, self.weights[name])
         kind = weight.device.type
         mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        if not (mixed and step.operator.startswith("Conv")):
+        if not (mixed and step.operator == "Conv"):
             return weight
         key = name, weight.device, torch.get_autocast_dtype(kind)
         if key not in self.rounded:

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylefnm_core.experts.frozen import ConvRelu, Depthwise, pointwise, prelu
+from stylefnm_core.experts.frozen import Depthwise, pointwise, prelu
 
 Ints = list[int] | tuple[int, ...]
 
@@ -55,32 +55,6 @@ def conv(
         if group == len(weight) == x.shape[1]:
             return Depthwise.apply(x, weight, bias, strides[0])
     return F.conv2d(x, weight, bias, strides, padding, dilations, group)
-
-
-def conv_relu(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None = None,
-    **attributes: Any,
-) -> Tensor:
-    """relu(conv + residual). cuDNN does a ResNet's in one pass."""
-    get = attributes.get
-    stride, *others = get("strides", [1])
-    shape = (len(x), len(weight), *(math.ceil(side / stride) for side in x.shape[2:]))
-    if (
-        x.is_cuda
-        and bias is not None
-        and not weight.requires_grad
-        and len({*weight.shape[2:], *(2 * pad + 1 for pad in get("pads", [0]))}) == 1
-        and {*others} <= {stride}
-        and {get("group", 1), *get("dilations", [])} == {1}
-        and (residual is None or residual.shape == shape)
-    ):
-        residual = None if residual is None else residual.to(weight.dtype)
-        return ConvRelu.apply(x.to(weight.dtype), weight, bias, residual, stride)
-    y = conv(x, weight, bias, **attributes)
-    return (y if residual is None else y + residual).relu()
 
 
 def max_pool(

@@ -21,7 +21,7 @@ from stylefnm_core.inference.model import Model
 from stylefnm_core.inference.normalizer import Normalizer, named_template
 from stylefnm_core.inference.out_folder import Drawn, OutFolder
 from stylefnm_core.inference.runtimes import cores, runtime_on
-from stylefnm_core.mapping import Item, Mapper, Result
+from stylefnm_core.mapping import Mapper
 from stylefnm_core.sheets import sheet
 
 CHUNK = 32  # photos in one piece of work
@@ -106,7 +106,9 @@ def normalize(
     return Report(folder.results, statuses, earlier, failures, picture)
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """A mapper on all cores, which runs only a little ahead of its reader."""
     pool = ThreadPoolExecutor(cores())
     running: deque[Future[Result]] = deque()

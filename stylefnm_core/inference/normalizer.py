@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from io import IOBase
 from itertools import islice
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
+from typing import Any, ClassVar, NamedTuple, overload
 
 import cv2
 import numpy as np
@@ -31,7 +31,6 @@ from stylefnm_core.inference.runtimes import Runtime, cores, runtime_on
 
 Source = str | os.PathLike[str] | bytes | bytearray | PIL.Image.Image | NDArray[Any]
 Vector = NDArray[np.float32]
-Value = TypeVar("Value")
 
 AT_ONCE = 64  # photos of a batch that are held in memory
 
@@ -72,7 +71,7 @@ class Normalized:
         return self.png()
 
 
-class Views(NamedTuple, Generic[Value]):
+class Views[Value](NamedTuple):
     """Something of the photo, of its normalized twin, and of both."""
 
     raw: Value
@@ -215,10 +214,10 @@ class Normalizer:
             faces.append(Normalized(image, float(np.mean([a @ b for a, b in pairs])), crop, pairs))
         return faces
 
-    def _map(self, work: Callable[[Any], Value], items: Sequence[Any]) -> Iterable[Value]:
+    def _map[Value](self, work: Callable[[Any], Value], items: Sequence[Any]) -> Iterable[Value]:
         return self._pool.map(work, items) if self._pool and len(items) > 1 else map(work, items)
 
-    def _in_batches(
+    def _in_batches[Value](
         self, work: Callable[[Sequence[Crop]], list[Value]], crops: Sequence[Crop]
     ) -> list[Value]:
         size = self.runtime.batch

@@ -5,14 +5,13 @@ import gc
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from stylefnm_core.errors import UserError
 
-Result = TypeVar("Result")
 Action = Callable[[], object]
 Later = Callable[[Action], object]  # takes what must run in Python each time, in its turn
 
@@ -25,7 +24,7 @@ def at_once(action: Action) -> object:
     return action()
 
 
-class Recording(Generic[Result]):
+class Recording[Result]:
     """What `work` launches, as one graph up to each `later(action)` and one after the last.
 
     Recording runs nothing. A replay reads the same tensors, and overwrites those in `result`.
@@ -75,7 +74,7 @@ class Recording(Generic[Result]):
         self._begin()
 
 
-def record(
+def record[Result](
     work: Callable[[Later], Result], device: torch.device, pool: Any
 ) -> Recording[Result] | None:
     """Record work that has run once. None, with a warning, if it needs the host or more memory."""

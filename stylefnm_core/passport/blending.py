@@ -114,8 +114,8 @@ def _sampled(parent: Parent, places: NDArray, skin: Floats) -> NDArray[np.uint8]
     """The parent warped, and toned to `skin`. The tint fades towards white."""
     power = toning_power(parent.skin, skin)
     levels = np.linspace(0, 1, 256)[:, None] ** power
-    tint = skin / 255 / (parent.skin.clip(1) / 255) ** power
-    tinted = levels * tint ** (1 - ramp(levels, min(skin.max() / 255, 0.9), 1))
+    tint = skin / 255 / np.power(parent.skin.clip(1) / 255, power)
+    tinted = levels * np.power(tint, 1 - ramp(levels, min(float(skin.max()) / 255, 0.9), 1))
     table = np.column_stack([255 * tinted.clip(0, 1), range(256)]).round().astype(np.uint8)
     warped = cv2.remap(parent.picture, places, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
     return np.asarray(cv2.LUT(warped, table[:, None]), np.uint8)

@@ -86,7 +86,7 @@ def train_head_recognizer(
     for step in range(steps):
         warm_up, cool_down = 10 * (step + 1) / steps, 1.5 * (1 - step / steps)
         optimizer.param_groups[0]["lr"] = course.rate * min(warm_up, 1, cool_down)
-        chosen = random.choice(people, _BATCH // views, replace=False)
+        chosen = random.choice(people, _BATCH // views, replace=False).tolist()
         pictures = [
             album[who][i] for who in chosen for i in random.permutation(1 + _WILD_SHOTS)[:views]
         ]

@@ -125,7 +125,7 @@ class Surface:
 def turn(yaw: float) -> Floats:
     """The rotation from the head's frame to the camera's."""
     cos, sin = np.cos(yaw), np.sin(yaw)
-    return floats([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+    return np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]], np.float32)
 
 
 def _slope(grid: Floats, along_ring: int, down: int) -> Floats:

@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from stylefnm_core.data.layouts import london, multipie
 from stylefnm_core.data.layouts.listing import Entry
@@ -17,14 +16,12 @@ from stylefnm_core.people import person_hash
 MULTIPIE_PEOPLE = {1: 99, 2: 137}  # session 1 has no subject 213
 MULTIPIE_VIEWS = {(yaw, f"{light:02d}") for yaw in multipie.YAWS.values() for light in range(20)}
 
-Face = TypeVar("Face", bound=Entry)
-
 
 def frontal_first(face: Entry) -> tuple[bool, float, str]:
     return face.role != "normal", abs(face.yaw or 0), person_hash(face.source)
 
 
-def by_person(faces: Iterable[Face]) -> dict[str, list[Face]]:
+def by_person[Face: Entry](faces: Iterable[Face]) -> dict[str, list[Face]]:
     people = defaultdict(list)
     for face in faces:
         people[person_name(face)].append(face)

@@ -2,14 +2,13 @@
 
 import html
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 
 class Html(str):
     pass
 
 
-Content: TypeAlias = "str | Iterable[Content] | None"
+type Content = str | Iterable[Content] | None
 
 
 def joined(content: Content) -> Html:
