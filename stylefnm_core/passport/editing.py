@@ -14,7 +14,8 @@ from stylefnm_core.passport.svm import Plane, fit_svm
 EXTREMES, MOST_EXTREMES = 0.1, 10_000  # each of an SVM's two sets: a share of the samples, a cap
 CLUTTER_WEIGHT = 0.25  # with more, a plain dark wall would be as far past the plane as a white one
 FEWEST_SMILES = 20
-SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 4  # degrees of typology angle
+SKIN_TOLERANCE, SKIN_TRIALS = 0.5, 6  # degrees of typology angle
+WEAKEST_EFFECT = 0.2  # keeps a noisy secant from throwing faces out of W
 THUMBNAIL = 32
 HEAD, CORNERS = np.s_[2:30, 5:27], np.s_[:, :4, [0, 1, 2, 3, -4, -3, -2, -1]]
 BACKDROP = 0.5  # the corners explain more than this share of its variance
@@ -114,14 +115,17 @@ def fit_editor(
 def keeping_skin(editor: Editor, latents: Latents, tone: Callable[[Latents], float]) -> Editor:
     """The generator is not linear, so try the edit, and take back what it does to the mean tone."""
     before, reach = tone(latents), editor.shortfall(latents)[:, 0].mean()
-    tried = []
+    tried: list[tuple[float, Editor]] = []
+    effect = 1.0  # the degrees that `tan` really moves, by the secant of the last two trials
     for _ in range(SKIN_TRIALS):
         shift = tone(editor(latents)) - before
-        tried.append((abs(shift), editor))
-        if abs(shift) < SKIN_TOLERANCE or not reach:
+        if tried:
+            effect = max(effect * (1 - shift / tried[-1][0]), WEAKEST_EFFECT)
+        tried.append((shift, editor))
+        if abs(shift) < SKIN_TOLERANCE or not reach or not np.isfinite(shift):
             break
-        editor = replace(editor, drift=editor.drift + shift / reach)
-    return min(tried, key=lambda trial: trial[0])[1]
+        editor = replace(editor, drift=editor.drift + shift / (effect * reach))
+    return min(tried, key=lambda trial: abs(trial[0]))[1]
 
 
 def _features(thumbnail: NDArray) -> NDArray:

@@ -60,3 +60,15 @@ def test_what_a_linear_hold_leaves_of_the_lightening_is_taken_back(world):
     assert tone(editor(latents)) > tone(latents) + 3
     corrected = keeping_skin(editor, latents[:500], tone)
     assert tone(corrected(latents)) == pytest.approx(tone(latents), abs=1)
+
+
+@pytest.mark.parametrize("effect", [0.3, 2.5])
+def test_it_is_taken_back_where_tanning_is_weaker_or_stronger_than_fitted(world, effect):
+    latents, editor = world
+
+    def tone(w):
+        return effect * attributes(w)["skin_tone"].mean() + 5 * w[:, 0].mean()
+
+    assert tone(editor(latents)) > tone(latents) + 10
+    corrected = keeping_skin(editor, latents, tone)
+    assert tone(corrected(latents)) == pytest.approx(tone(latents), abs=0.5)
