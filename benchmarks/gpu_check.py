@@ -46,7 +46,7 @@ def kernel_stages() -> Iterator[Stage]:
 
 
 def training_stages(folder: str, *flags: str) -> Iterator[Stage]:
-    """The `paper` preset in bf16, on rendered heads and a random expert; then a resume in graphs."""
+    """The `paper` preset in bf16, on rendered heads and a random expert; resumed in graphs."""
     heads, expert = f"{folder}/heads", Path(folder, "expert.onnx")
     expert.write_bytes(expert_file("vggface2").weights)
     prepare = f"-m jobs.prepare heads 8 --photos 2 --test-people 0 --out {heads}"

@@ -1,5 +1,6 @@
 """Random weights in both published layouts, against the network written out in plain torch."""
 
+import io
 import pickle
 from collections import OrderedDict
 
@@ -116,6 +117,19 @@ def test_arrays_are_read_from_every_pickle_protocol(protocol):
     data = pickle.dumps(weights, protocol)
     assert weight_file.is_pickled(data)
     np.testing.assert_equal(weight_file.read_arrays(data, "file"), dict(weights))
+
+
+def test_a_legacy_checkpoint_is_read_whole_or_not_at_all():
+    table = torch.arange(12.0).view(3, 4)
+    weights = {"part": table[1:, 2:], "turned": table.T, "none": torch.zeros(0, 2)}
+    weights |= {str(kind): table.to(kind) for kind in (torch.half, torch.bfloat16, torch.int64)}
+    torch.save(weights, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+    data = file.getvalue()
+    expected = {name: tensor.float().numpy() for name, tensor in weights.items()}
+    np.testing.assert_equal(weight_file.read_arrays(data, "file"), expected)
+    for length in range(len(data)):
+        with pytest.raises(UserError, match="cannot be read as weights"):
+            weight_file.read_arrays(data[:length], "file")
 
 
 def test_arrays_are_read_as_python_2_pickled_them():
