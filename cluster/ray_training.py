@@ -83,6 +83,8 @@ def train_on_ray(
             name=uuid.uuid4().hex,  # a known name would resume Ray's record of it
             storage_path=scratch,
             failure_config=FailureConfig(max_failures=config.retries),
+            # The loop runs in a thread, and glibc's arenas for threads ignore `tune_process`.
+            worker_runtime_env={"env_vars": {"MALLOC_ARENA_MAX": "1"}},
         ),
     )
     running = True
