@@ -67,11 +67,11 @@ def demo() -> Config:
         normal=(DEMO_HEADS,),
         experts=(DEMO_EXPERT,),
         judge=DEMO_JUDGE,
-        steps=1800,
+        steps=1400,
         batch=BatchConfig(wild=4, normal=8),
         decoder=replace(base.decoder, widths=(96, 96, 64, 32, 16)),
         critics=CriticConfig(widths=(16, 32, 32, 32)),
-        loss=replace(base.loss, warmup=900, adversarial=0.2),
+        loss=replace(base.loss, warmup=800, adversarial=0.2),
     )
 
 
