@@ -79,7 +79,7 @@ def train_on_ray(
         scaling_config=ScalingConfig(
             num_workers=config.workers, use_gpu="GPU" in needs, resources_per_worker=needs
         ),
-        run_config=RunConfig(
+        run_config=RunConfig(  # type: ignore[call-arg]  # mypy sees the class of Train v1
             name=uuid.uuid4().hex,  # a known name would resume Ray's record of it
             storage_path=scratch,
             failure_config=FailureConfig(max_failures=config.retries),
