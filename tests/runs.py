@@ -48,16 +48,12 @@ def assert_identical(first, second):
     torch.testing.assert_close(last_state(first), last_state(second), rtol=0, atol=0)
 
 
-def assert_alike(first, second):
-    """Equal but for the order of float32 sums. Moments are compared at their own scale.
-
-    Runs agree to 1e-6 until rounding takes an activation across a ReLU's kink, as it does in most
-    runs. That moves a weight by up to 1e-4, a tenth of one step, and a moment by up to 2%.
-    """
+def assert_alike(first, second, *, weights=1e-5, moments=1e-3):
+    """Equal but for the order of float32 sums. Moments are compared at their own scale."""
     ours, theirs = last_state(first), last_state(second)
     assert ours.keys() == theirs.keys()
     for name, tensor in ours.items():
-        tolerance = 1e-7 + 0.04 * tensor.abs().max().item() if "exp_avg" in name else 2e-4
+        tolerance = 1e-7 + moments * tensor.abs().max().item() if "exp_avg" in name else weights
         assert (theirs[name] - tensor).abs().max() <= tolerance, name
 
 
