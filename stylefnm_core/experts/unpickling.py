@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import struct
 from collections import OrderedDict
 from typing import Any
 
@@ -73,7 +74,7 @@ def legacy_checkpoint(data: bytes) -> Any:
     content = reader.load()
     for key in Unpickler(file).load():
         storage = reader.storages.pop(key)
-        count = int.from_bytes(file.read(8), "little")
+        (count,) = struct.unpack("<q", file.read(8))
         filled = file.readinto(storage.view(torch.uint8).numpy().data)
         if (count, filled) != (len(storage), storage.nbytes):
             raise EOFError(key)

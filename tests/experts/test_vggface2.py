@@ -119,9 +119,11 @@ def test_arrays_are_read_from_every_pickle_protocol(protocol):
     np.testing.assert_equal(weight_file.read_arrays(data, "file"), dict(weights))
 
 
-def test_a_legacy_checkpoint_is_read_whole_or_not_at_all():
-    table = torch.arange(12.0).view(3, 4)
-    weights = {"part": table[1:, 2:], "turned": table.T, "none": torch.zeros(0, 2)}
+@pytest.mark.parametrize("rows", [3, 0])  # with none, the file ends in a count, and not in values
+def test_a_legacy_checkpoint_is_read_whole_or_not_at_all(rows):
+    table = torch.arange(4.0 * rows).view(rows, 4)
+    weights = {"part": table[:, :2], "turned": table.T, "none": torch.zeros(0, 2)}
+    weights |= {"corner": table[1:, 2:]} if rows else {}
     weights |= {str(kind): table.to(kind) for kind in (torch.half, torch.bfloat16, torch.int64)}
     torch.save(weights, file := io.BytesIO(), _use_new_zipfile_serialization=False)
     data = file.getvalue()
