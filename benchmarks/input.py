@@ -46,6 +46,6 @@ def cases(setting: Setting) -> Iterator[Case]:
     sources = training_sources({"wild": [heads]})[0]
     for batch in setting.batches(cpu=(256,), gpu=(256,)):
         sizes = {"batch.wild": batch, "decoder.widths": setting.config.decoder.widths}
-        feed = Feed(override(preset("generator"), sizes), sources, (), {})
+        feed = Feed(override(preset("generator"), sizes), sources, {}, {})
         variants = {"fast": partial(_loaded, feed), "baseline": partial(_plain, feed)}
         yield Case("input", batch, variants)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from stylefnm_core import outages
 from stylefnm_core.errors import UserError
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
@@ -45,11 +46,12 @@ def loopback_environment(home: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def connected() -> Iterator[None]:
     """Ray reads its settings when imported, so import it only inside this."""
+    patient = {outages.VARIABLE: f"{outages.patience():f}"}
     if address := cluster_address():
         import ray
 
         try:
-            ray.init(address, runtime_env={"env_vars": QUIET}, **LOGGING)
+            ray.init(address, runtime_env={"env_vars": QUIET | patient}, **LOGGING)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise UserError(
                 f"Cannot join the Ray cluster in RAY_ADDRESS ({address}): {error} "
@@ -69,7 +71,7 @@ def connected() -> Iterator[None]:
             ray.init(
                 "local",
                 include_dashboard=False,
-                runtime_env={"env_vars": {"HOME": own_home}},  # for AWS settings and caches
+                runtime_env={"env_vars": {"HOME": own_home} | patient},  # for AWS settings
                 **LOGGING,
             )
         finally:

@@ -2,7 +2,9 @@
 
 import importlib.util
 import posixpath
-import sys
+import re
+import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +14,9 @@ import torch
 from cluster.connection import cluster_address
 from cluster.mapping import LazyRay
 from cluster.registry import ADDRESS, local_bundle
-from cluster.tracking import Tracker
+from cluster.tracking import Identity, Tracker
 from stylefnm_core import storage
-from stylefnm_core.errors import UserError
+from stylefnm_core.errors import UserError, warn
 from stylefnm_core.evaluation.cache import key
 from stylefnm_core.evaluation.columns import COLUMNS
 from stylefnm_core.evaluation.evaluate import Evaluation, Inputs, evaluate
@@ -73,11 +75,6 @@ def _track(evaluation: Evaluation, out: OutFolder, home: str) -> str | None:
     registered = address if ADDRESS.fullmatch(address) else None
     if not (registered or RUN.is_at(run)):
         return None
-    try:
-        tracker = Tracker(home)
-    except UserError as error:  # the results are already in --out
-        print(f"warning: {error}", file=sys.stderr)
-        return None
     figures = {
         f"{judge}/{column}/{figure}": value
         for judge, scores in result["judges"].items()
@@ -90,13 +87,27 @@ def _track(evaluation: Evaluation, out: OutFolder, home: str) -> str | None:
     parameters |= {"registered": registered}
     # The tracking server is not where the user sent these faces.
     files = {METRICS: storage.read(out.metrics), REPORT: page(evaluation, with_faces=False)}
-    logged = tracker.evaluation(
-        key(identity(inputs), registered).hex(),
-        "" if registered else RUN.read(run)["id"],
-        f"evaluate {result['protocol']}",
-        parameters,
-        figures | {"count": result["count"], "failed": result["failed"]},
-        result["warnings"],
-        files,
-    )
-    return f"run {tracker.id} in {tracker.address}" if logged else None
+    tracker = Tracker(home)
+    try:
+        tracker.connect()
+        with tracker.refusing(), tempfile.TemporaryDirectory() as folder:
+            training_key = "" if registered else RUN.read(run)["id"]
+            tags = {"stylefnm_evaluated_run": training_key}
+            if training := tracker.find(training_key):
+                tags["mlflow.parentRunId"] = training.info.run_id
+            tags |= {"warnings": " ".join(result["warnings"])} if result["warnings"] else {}
+            given = {name: value for name, value in parameters.items() if value is not None}
+            own_key, name = key(identity(inputs), registered).hex(), result["protocol"]
+            run_id = tracker.run_id(Identity(own_key, f"evaluate {name}", given, tags))
+            figures |= {"count": result["count"], "failed": result["failed"]}
+            # A judge is named after its file, and MLflow takes few characters in a metric's name.
+            named = {re.sub(r"[^\w./-]|\.\.|^\W", "_", k): v for k, v in figures.items()}
+            tracker.scalars(run_id, 0, time.time(), named)
+            for file, data in files.items():
+                storage.write(storage.join(folder, file), data)
+            tracker.client.log_artifacts(run_id, folder)
+            tracker.client.set_terminated(run_id)
+    except UserError as error:  # the results are already in --out
+        warn(str(error))
+        return None
+    return f"run {run_id} in {tracker.address}"

@@ -1,14 +1,19 @@
 """Whether a run's workers can ever be placed, and what each one takes."""
 
 import os
+from collections.abc import Sequence
 
 import torch
 
+from cluster.connection import cluster_address
 from stylefnm_core.config import Config
 from stylefnm_core.errors import UserError
 from stylefnm_core.training.hardware import use_gpu
 
 Resources = dict[str, float]
+
+GROWTH = "STYLEFNM_MAX_GPUS"
+BYTES_A_DRIVER = 3 << 30  # with its Ray Train controller, and room to spare
 
 
 def this_machine() -> Resources:
@@ -18,10 +23,26 @@ def this_machine() -> Resources:
 def whole_cluster() -> Resources:
     """What the connected cluster has, or may grow to if it scales itself."""
     import ray
-    from ray._private.state import state  # as Ray Train does; there is no public call
 
-    now, limits = ray.cluster_resources(), state.get_max_resources_from_cluster_config() or {}
-    return {name: max(now.get(name, 0), limits.get(name, 0)) for name in ("CPU", "GPU")}
+    now = ray.cluster_resources()
+    return {name: max(now.get(name, 0), most_gpus()) for name in ("CPU", "GPU")}
+
+
+def most_gpus() -> int:
+    """Ray's autoscalers tell no job their limits, so the cluster's own files state this one."""
+    text = os.environ.get(GROWTH) or "0"
+    if not text.isdecimal():
+        raise UserError(f"{GROWTH} is '{text}'. Give the most GPUs that the cluster may have.")
+    return int(text) if cluster_address() else 0
+
+
+def runs_at_once(runs: Sequence[tuple[Config, Resources]]) -> int:
+    """As many of the largest as the cluster has room for, and this node has memory to drive."""
+    import psutil
+
+    cluster = whole_cluster()
+    room = min(cluster[name] / config.workers for config, needs in runs for name in needs)
+    return max(1, int(min(room, psutil.virtual_memory().total / BYTES_A_DRIVER)))
 
 
 def worker_needs(config: Config, available: Resources) -> Resources:
@@ -31,6 +52,7 @@ def worker_needs(config: Config, available: Resources) -> Resources:
         if config.workers > available[name]:
             raise UserError(
                 f"--workers {config.workers} needs a {name} each, and there are at most "
-                f"{available[name]:g}. Lower --workers, or set RAY_ADDRESS to a larger cluster."
+                f"{available[name]:g}. Lower --workers, or set RAY_ADDRESS to a larger cluster. "
+                f"On one that scales itself, set {GROWTH}."
             )
     return needs

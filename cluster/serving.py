@@ -45,7 +45,7 @@ def server(model: "Model", options: ServeOptions) -> Iterator[str]:
     """Gives the server's address once it answers."""
     from stylefnm_core.inference.runtimes import runtime_on
 
-    detector = Detector.load()
+    detector = Detector.load(model.folder)
     if cluster_address():
         runtime_on("cpu", model, threads=1)  # so that a fault is reported before Ray starts
     else:

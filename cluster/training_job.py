@@ -4,29 +4,29 @@ import contextlib
 import functools
 import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from cluster.connection import cluster_address
-from cluster.mapping import GPU_TASK, LazyRay, on_ray
+from cluster.mapping import LazyRay
 from cluster.placement import this_machine, whole_cluster, worker_needs
-from cluster.tracking import Tracker
+from cluster.reach import check_reach
+from cluster.record import Record, identity_of, open_tracker, stored_state
+from cluster.registry import local_bundle
+from cluster.stopping import Stop
+from cluster.work import Work, build_feed, feed_on_ray, save_model, validator
 from stylefnm_core import storage
 from stylefnm_core.config import Config
 from stylefnm_core.config.presets import DEMO_HEADS
-from stylefnm_core.data.batches import Feed, Loader
-from stylefnm_core.data.features import cache_features, cache_folder
+from stylefnm_core.data.batches import Loader
 from stylefnm_core.evaluation.demo_result import demo_result
-from stylefnm_core.evaluation.held_out import Validator
-from stylefnm_core.evaluation.samples import sample_grid
-from stylefnm_core.formats import CHECKPOINT
-from stylefnm_core.mapping import Mapper, in_process
-from stylefnm_core.models.weights import read_weights
+from stylefnm_core.mapping import in_process
 from stylefnm_core.training.checkpoints import final_bundle
 from stylefnm_core.training.demo_inputs import demo_names, with_demo_inputs
-from stylefnm_core.training.loop import Hooks, Report, Validate, train
+from stylefnm_core.training.lease import await_vacancy, lease
+from stylefnm_core.training.loop import Hooks, Report, train
 from stylefnm_core.training.plan import Plan, identify
 from stylefnm_core.training.run_folder import RunFolder
 
@@ -35,94 +35,97 @@ from stylefnm_core.training.run_folder import RunFolder
 class Outcome:
     run: RunFolder
     tracking: str | None = None  # where MLflow has the run
+    registered: str | None = None  # the model's address
     scalars: dict[str, float] = field(default_factory=dict)  # the last of each
     demo: dict[str, Any] | None = None
+
+
+def with_local_parent(config: Config, home: str) -> Config:
+    return replace(config, init=config.init and local_bundle(config.init, home))
 
 
 def training_job(config: Config, out: str, home: str, progress: Callable[..., None]) -> Outcome:
     """Start or continue the run in `out`. Calls `progress(stage, done, total, note="")`."""
     config.check()
-    run = RunFolder(storage.absolute(out))
+    config, run = with_local_parent(config, home), RunFolder(storage.absolute(out))
     identity = identify(config, run)
     run.check(identity, config.steps)
-    outcome = Outcome(run)
-    if run.finished_steps() == config.steps:
+    outcome, version = Outcome(run), f"{config.register}/{config.steps}"
+    finished, sent = run.finished_steps() == config.steps, stored_state(run.path)
+    outcome.registered = sent["registered"].get(version)
+    behind = sent["unsent"] or (config.register and not outcome.registered)
+    if finished and not (behind and importlib.util.find_spec("mlflow")):
         return outcome
-    if step := run.last_step():
-        read_weights(CHECKPOINT, run.checkpoint(step))  # damage is due now, not in the workers
-    plan = None if demo_names(config) else Plan.of(config, run)
-    with_ray = config.backend == "ray"
-    with LazyRay() as ray, contextlib.ExitStack() as stack:
-        if not (with_ray and cluster_address()):
+    await_vacancy(run.path)
+    newest, whole = run.last_step(), 0 if finished else run.last_whole()[0]
+    plan = None if finished or demo_names(config) else Plan.of(config, run)
+    with_ray = config.backend == "ray" and not finished
+    with Stop() as stop, LazyRay() as ray, contextlib.ExitStack() as stack:
+        if not (finished or (with_ray and cluster_address())):
             needs = worker_needs(config, this_machine())
             config.check_batch()
-        tracker = Tracker(home) if with_ray or importlib.util.find_spec("mlflow") else None
+        tracker = open_tracker(home)
         if with_ray:
             ray.connect()
             needs = worker_needs(config, whole_cluster())
             config.check_batch()
-        mapper: Mapper = ray if with_ray else in_process
-        key = run.claim(identity)
-        if tracker:
-            stack.enter_context(tracker.run(key, run.path, config))
-            outcome.tracking = f"run {tracker.id} in {tracker.address}"
-        if plan is None:
-            plan = Plan.of(with_demo_inputs(config, f"{run.path}/demo", mapper, progress), run)
-        device = torch.device("cuda" if "GPU" in needs else "cpu")
-        if with_ray and "GPU" in needs:
-            mapper = functools.partial(on_ray, **GPU_TASK)
-        feed = build_feed(plan, mapper, progress, device.type)
-        wild = [source.manifest for source in plan.sources["wild"]]
-        validate: Validate = sample_grid
-        if config.encodes:
-            validate = Validator(wild, plan.experts, plan.judge, plan.lineage.people)
+            check_reach([run.path, *(plan.folders if plan else ())])
+        stack.enter_context(lease(run.path, stop.at_once))
+        run.check(identity, config.steps)  # another driver may have come and gone meanwhile
+        record = Record(tracker, run.path, identity_of(run.claim(identity), run.path, config))
+        stack.enter_context(record.running(config))
 
         def report(news: Report) -> None:
             outcome.scalars |= news.scalars
             progress("Training", news.step, config.steps, _note(outcome.scalars))
-            if tracker:
-                tracker.scalars(news.step, news.scalars)
-                if news.samples:
-                    tracker.upload(news.samples, "samples")
-                if news.checkpoint:
-                    tracker.upload(news.checkpoint, "checkpoint")
+            record.report(news)
+            if news.checkpoint:
+                record.add("checkpoint", run.path)
 
-        progress("Training", run.last_step(), config.steps, "starting")
-        if with_ray:
-            from cluster.ray_training import train_on_ray
+        if not finished:
+            run.tidy(whole if run.last_step() == newest else run.last_whole()[0])
+            mapper = ray if with_ray else in_process
+            if plan is None:
+                plan = Plan.of(with_demo_inputs(config, f"{run.path}/demo", mapper, progress), run)
+            device = torch.device("cuda" if "GPU" in needs else "cpu")
+            if with_ray:
+                feed = feed_on_ray(plan, needs, progress)
+            else:
+                feed = build_feed(plan, in_process, progress, device.type)
+            work = Work(plan, feed, validator(plan))
+            report(Report(whole))
+            with stop.after_saving():
+                if with_ray:
+                    from cluster.ray_training import train_on_ray
 
-            train_on_ray(plan, feed, validate, report, needs)
-        else:
-            train(plan, functools.partial(map, Loader(feed, 0)), Hooks(validate, report), device)
-        _finish(plan, DEMO_HEADS in config.wild, tracker, outcome)
+                    train_on_ray(work, needs, report, stop.is_asked)
+                else:
+                    hooks = Hooks(work.validate, report, stop.is_asked)
+                    train(plan, functools.partial(map, Loader(feed, 0)), hooks, device)
+            outcome.demo = _finish(plan, DEMO_HEADS in config.wild, record)
+        if config.register:
+            record.register(config.register, run.path, config.steps)
+    outcome.registered = record.registered.get(version)
+    if tracker and record.id:
+        outcome.tracking = f"run {record.id} in {tracker.address}"
     return outcome
 
 
-def build_feed(
-    plan: Plan, mapper: Mapper, progress: Callable[..., None], device: str = "cpu"
-) -> Feed:
-    sources = [source for listed in plan.sources.values() for source in listed]
-    caches = {s.manifest.folder: cache_folder(s.manifest, plan.run.path) for s in sources}
-    show = functools.partial(progress, "Encoding faces")
-    cache_features(sources, plan.experts, caches, mapper, show, device)
-    return Feed(plan.config, plan.sources, tuple(expert.key for expert in plan.experts), caches)
-
-
 def _note(scalars: dict[str, float]) -> str:
+    if not scalars:
+        return "starting"
     cosine = scalars.get("validation/expert_cosine")
     speed = f"{scalars['images_per_second']:.0f} images/s"
     return speed if cosine is None else f"{speed}, expert cosine {cosine:.2f}"
 
 
-def _finish(plan: Plan, is_demo: bool, tracker: Tracker | None, outcome: Outcome) -> None:
-    run, bundle = plan.run, final_bundle(plan)
+def _finish(plan: Plan, is_demo: bool, record: Record) -> dict[str, Any] | None:
+    run, bundle, scores = plan.run, final_bundle(plan), None
     if is_demo and plan.judge:
-        outcome.demo, picture = demo_result(bundle, plan.sources["wild"][0].manifest, plan.judge)
+        scores, picture = demo_result(bundle, plan.sources["wild"][0].manifest, plan.judge)
         storage.write(run.before_after, picture)
-        storage.write_json(run.demo_scores, outcome.demo)
-        if tracker:
-            tracker.upload(run.before_after, None)
-            tracker.upload(run.demo_scores, None)
-    bundle.save(run.model)  # last, since it marks the run as finished
-    if tracker:
-        tracker.upload(run.model, "model")
+        storage.write_json(run.demo_scores, scores)
+        record.add("file", run.before_after, None)
+        record.add("file", run.demo_scores, None)
+    save_model(plan, bundle)
+    return scores

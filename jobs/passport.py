@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from typing import get_args
 
-from jobs.shell import lasting, run, stages
+from jobs.shell import lasting, lasting_folder, run, stages
 from stylefnm_core.passport.options import LIMITS, PassportOptions, flag
 
 
@@ -42,8 +42,10 @@ def main(argv: list[str] | None = None) -> None:
     options.check(method)
 
     from cluster.mapping import LazyRay, LazyRayOnGpus
+    from cluster.registry import local_bundle
     from stylefnm_core.passport.build import build_passport_set
 
+    source = local_bundle(source, str(lasting_folder()))
     ray = LazyRayOnGpus() if method == "latent" else LazyRay()
     with ray as mapper, stages() as progress:
         report = build_passport_set(method, source, lasting(out), options, mapper, progress)

@@ -3,10 +3,10 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from stylefnm_core.errors import UserError
+from stylefnm_core.errors import Terminated, UserError
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -16,10 +16,10 @@ def run(command: Callable[[], None]) -> None:
         command()
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
+        sys.exit(error.status)
+    except KeyboardInterrupt as stop:
         print("Stopped. The same command continues from here.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(143 if isinstance(stop, Terminated) else 130)
 
 
 def lasting_folder() -> Path:
@@ -30,6 +30,12 @@ def lasting_folder() -> Path:
 
 def lasting(address: str) -> str:
     return address if "://" in address else str(lasting_folder() / Path(address).expanduser())
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 @contextlib.contextmanager

@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jobs import flags
+from jobs.configuring import configured, preset_name
 from jobs.shell import lasting, lasting_folder, run, stages
-from stylefnm_core.config import PRESETS, Config, override, preset, read_overrides
+from stylefnm_core.config import PRESETS, Config
 
 if TYPE_CHECKING:
     from cluster.training_job import Outcome
@@ -26,28 +27,17 @@ def configure(argv: list[str]) -> tuple[Config, str]:
     parser.add_argument("--config", metavar="FILE.yaml", help="any of the fields below")
     flags.add_field_flags(parser)
     arguments, given = flags.parse(parser, argv)
-    from_file = read_overrides(arguments.config) if arguments.config else {}
-    name = from_file.pop("preset", None)
-    name, changes = arguments.preset or name, from_file | given
-    asked = override(Config(), changes)
-    if not name and not asked.init:
-        name = "small" if asked.wild or asked.normal else "demo"
-    out = lasting(arguments.out or f"runs/{str(name or 'fine-tuned').lower()}")
-    base = preset(str(name)) if name else _settings_of(str(asked.init), out)
-    config = override(base, changes)
+    from_file = {}
+    if arguments.config:
+        from stylefnm_core.config.yaml_file import read_overrides
+
+        from_file = read_overrides(arguments.config)
+    in_file = from_file.pop("preset", None)
+    name = preset_name(arguments.preset or in_file, from_file | given)
+    out = lasting(arguments.out or f"runs/{(name or 'fine-tuned').lower()}")
+    config = configured(name, from_file | given, out)
     config.check()
     return config, out
-
-
-def _settings_of(init: str, out: str) -> Config:
-    """How a model was made and trained, but not on what, nor where."""
-    from stylefnm_core.formats import model_format
-    from stylefnm_core.training.run_folder import RunFolder
-
-    model = RunFolder(out).parent(init)
-    stored: dict[str, Any] = model_format(model).read(model)["config"]
-    own = ("wild", "normal", "judge", "backend", "workers", "zero", "device", "precision")
-    return override(Config(), {name: value for name, value in stored.items() if name not in own})
 
 
 def summarize(outcome: "Outcome", steps: int) -> None:
@@ -74,18 +64,16 @@ def summarize(outcome: "Outcome", steps: int) -> None:
     print(f"Model:    {outcome.run.model}\nSamples:  {outcome.run.samples(steps)}")
     if outcome.tracking:
         print(f"MLflow:   {outcome.tracking}")
+    if outcome.registered:
+        print(f"Registry: {outcome.registered}")
 
 
 def main(argv: list[str] | None = None) -> None:
     config, out = configure(sys.argv[1:] if argv is None else argv)
     from cluster.training_job import training_job
-    from stylefnm_core.training.loop import Diverged
 
-    try:
-        with stages() as progress:
-            outcome = training_job(config, out, str(lasting_folder()), progress)
-    except Diverged as error:
-        sys.exit(f"error: {error}")
+    with stages() as progress:
+        outcome = training_job(config, out, str(lasting_folder()), progress)
     summarize(outcome, config.steps)
 
 

@@ -10,6 +10,7 @@ from stylefnm_core import storage
 from stylefnm_core.errors import UserError, unknown
 
 FOLDER_VARIABLE = "STYLEFNM_ASSETS"
+CARRIED = "networks"  # a bundle's folder for those from the hub
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,19 @@ ASSETS = {
 }
 
 
-def locate(name: str) -> Path:
-    """The local file of a known network, checked against its hash where that is known."""
+def locate(name: str, carrier: str | None = None, *, download: bool = True) -> Path:
+    """The local file of a known network, checked against its hash where that is known.
+
+    The bundle at `carrier` is asked first.
+    """
     if name not in ASSETS:
         raise unknown("network", name, ASSETS)
     asset = ASSETS[name]
-    path = _in_folder(asset) or _from_hub(asset)
+    path = (
+        _in_folder(asset, carrier and storage.join(carrier, CARRIED))
+        or _in_folder(asset, os.environ.get(FOLDER_VARIABLE))
+        or _from_hub(asset, download)
+    )
     if path is None:
         raise _missing(name, asset)
     if asset.sha256 and hashlib.sha256(path.read_bytes()).hexdigest() != asset.sha256:
@@ -81,8 +89,14 @@ def name_of(sha256: str) -> str | None:
     return next((name for name, asset in ASSETS.items() if asset.sha256 == sha256), None)
 
 
-def _in_folder(asset: Asset) -> Path | None:
-    folder = os.environ.get(FOLDER_VARIABLE)
+def carry(bundle: str, weights: bytes) -> None:
+    """Put a network from the hub into a bundle, which then opens with no download."""
+    asset = ASSETS.get(name_of(hashlib.sha256(weights).hexdigest()) or "")
+    if asset and asset.hub_repository:
+        storage.write(storage.join(bundle, CARRIED, asset.files[0]), weights)
+
+
+def _in_folder(asset: Asset, folder: str | None) -> Path | None:
     for file in asset.files if folder else ():
         address = storage.absolute(storage.join(str(folder), file))
         if storage.is_file(address):
@@ -98,13 +112,16 @@ def _local_copy(address: str) -> Path:
     return path
 
 
-def _from_hub(asset: Asset) -> Path | None:
+def _from_hub(asset: Asset, download: bool) -> Path | None:
     if asset.hub_repository is None:
         return None
     from httpx2 import HTTPError  # the hub's client, when a proxy or a transfer fails
     from huggingface_hub import hf_hub_download
 
-    for cached in (True, False):  # the hash is pinned, so a cached copy cannot be out of date
+    for cached in (
+        True,
+        not download,
+    ):  # the hash is pinned, so a cached copy is up to date
         with contextlib.suppress(OSError, HTTPError):  # offline, refused or not found
             file = hf_hub_download(asset.hub_repository, asset.files[0], local_files_only=cached)
             return Path(file)

@@ -1,11 +1,32 @@
-"""The one exception that commands report without a traceback."""
+"""What commands report without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
+
+listeners: list[Callable[[str], object]] = []  # for warnings, where nobody reads the terminal
 
 
 class UserError(Exception):
     """A mistake that the user can fix. The message names the thing, the cause and the remedy."""
+
+    status = 2
+
+
+class Halted(UserError):
+    """The command was right, but its work cannot go on."""
+
+    status = 1
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which is answered like Ctrl-C."""
+
+
+def warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr, flush=True)
+    for listener in listeners:
+        listener(text)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -10,6 +10,10 @@ from stylefnm_core import storage
 from stylefnm_core.errors import UserError
 
 
+class Damaged(UserError):
+    pass
+
+
 @dataclass(frozen=True)
 class Format:
     name: str
@@ -41,10 +45,8 @@ class Format:
             )
         return content
 
-    def damaged(self, folder: str, cause: str) -> UserError:
-        return UserError(
-            f"The {self.name} at {folder} is damaged: {cause}. Restore it from a copy."
-        )
+    def damaged(self, folder: str, cause: str) -> Damaged:
+        return Damaged(f"The {self.name} at {folder} is damaged: {cause}. Restore it from a copy.")
 
 
 BUNDLE = Format("bundle", 1, "Give the `model` folder of a finished `stylefnm train`.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from cluster.training_job import build_feed
+from cluster.work import build_feed
 from stylefnm_core.config import flatten
 from stylefnm_core.data.batches import Loader
 from stylefnm_core.formats import CHECKPOINT

@@ -1,6 +1,7 @@
 """Every setting of a training run. The defaults are the paper's."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -102,7 +103,10 @@ class Config:
         1, "Ray Train workers; one GPU each where there are any", least=1, free=True
     )
     zero: int = setting(0, "DeepSpeed's ZeRO stage", below=3, free=True)
-    retries: int = setting(3, "restarts after a worker is lost", free=True)
+    retries: int = setting(3, "restarts in a row that reach no new checkpoint", free=True)
+    cached_rows: int = setting(
+        50_000, "a set with more training rows is encoded as it is drawn, not first", free=True
+    )
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto prefers a GPU", free=True)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "auto",
@@ -117,7 +121,13 @@ class Config:
     )
     log_every: int = setting(50, "steps between logged losses", least=1, free=True)
     validate_every: int = setting(2000, "steps between scores and grids", least=1, free=True)
+    validation_people: int = setting(
+        32, "most people to score, shared among the wild sets", least=2, free=True
+    )
     checkpoint_every: int = setting(2000, "steps between checkpoints", least=1, free=True)
+    register: str | None = setting(
+        "stylefnm", "the name of the finished model in MLflow's registry, or none", free=True
+    )
 
     @property
     def parts(self) -> int:
@@ -151,6 +161,10 @@ class Config:
         regions = self.critics.regions
         if not regions or len(set(regions)) < len(regions) or not self.critics.widths:
             raise UserError("'critics' needs at least one width and one region, each region once.")
+        if self.register and not re.fullmatch(r"\w[\w.-]{0,199}", self.register):
+            raise UserError(
+                f"'register' cannot be '{self.register}'. Use letters, digits, '.', '-' and '_'."
+            )
         if self.backend == "torch" and self.workers > 1:
             raise UserError("--backend torch is one process. Drop --workers, or use --backend ray.")
 

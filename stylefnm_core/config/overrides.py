@@ -8,8 +8,6 @@ from typing import Any, Literal, get_args, get_origin
 from stylefnm_core.config.fields import Config
 from stylefnm_core.errors import UserError, unknown
 
-MAX_FILE_BYTES = 1 << 20
-
 
 def _walk(section: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field, Any]]:
     for field in dataclasses.fields(section):
@@ -100,48 +98,3 @@ def _number(name: str, kind: type, text: str) -> float:
         limit = f" and below {below}" if below < float("inf") else ""
         raise UserError(f"'{name}' must be a {whole} number, at least {least}{limit}, not {text}.")
     return kind(number)
-
-
-def read_overrides(address: str) -> dict[str, Any]:
-    """The dotted names and values of a YAML file, which may nest them or not."""
-    import yaml
-
-    from stylefnm_core import storage
-
-    if not storage.is_file(address):
-        raise UserError(f"The config file {address} does not exist. Check the path.")
-    with storage.open_file(address) as file:
-        if file.size() > MAX_FILE_BYTES:
-            raise UserError(f"{address} is over 1 MB, so it is not a config file. Check the path.")
-        content = file.read()
-    try:
-        # Nodes keep values as typed, and show repeated keys, which loading would hide.
-        root = yaml.compose(content, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{address} is not valid YAML. Correct this: {error}") from None
-    changes: dict[str, Any] = {}
-
-    def collect(mapping: yaml.Node, prefix: str) -> None:
-        if not isinstance(mapping, yaml.MappingNode):
-            line = mapping.start_mark.line + 1
-            raise UserError(f"{address}, line {line}: expected lines such as `name: value`.")
-        for key, node in mapping.value:
-            where = f"{address}, line {key.start_mark.line + 1}"
-            listed = node.value if isinstance(node, yaml.SequenceNode) else [node]
-            name = prefix + spelling(key.value) if isinstance(key, yaml.ScalarNode) else "?"
-            if name in SECTIONS:
-                if node.value:
-                    collect(node, f"{name}.")
-            elif name not in FIELDS and name != "preset":
-                raise UserError(f"{where}: {unknown_field(name, *SECTIONS)}")
-            elif name in changes:
-                raise UserError(f"{where}: '{name}' is set twice. Keep one.")
-            elif not all(isinstance(item, yaml.ScalarNode) for item in listed):
-                raise UserError(f"{where}: '{name}' takes a value or a flat list of values.")
-            else:
-                values = [item.value for item in listed]
-                changes[name] = node.value if isinstance(node, yaml.ScalarNode) else values
-
-    if root is not None:
-        collect(root, "")
-    return changes

@@ -80,6 +80,7 @@ def generator() -> Config:
     return Config(
         method="stylegan2",
         experts=(),
+        register="stylegan2",
         max_yaw=20,
         steps=7000,
         average=150,

@@ -1,7 +1,9 @@
 """Turning positions in the stream into a worker's arrays. No torch, so that loaders start fast."""
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,12 +11,14 @@ from numpy.typing import NDArray
 
 from stylefnm_core.config import Config
 from stylefnm_core.data.features import read_features
-from stylefnm_core.data.manifest import ROLES, row_crop
+from stylefnm_core.data.manifest import ROLES, decode_crop
 from stylefnm_core.data.sampling import WINDOW, Draw, Stream
 from stylefnm_core.data.sources import Source
-from stylefnm_core.faces.templates import PASSPORT
+from stylefnm_core.faces.templates import PASSPORT, Template, align
 
 Share = dict[str, NDArray]  # one worker's faces by role and form, such as normal_images
+Wanted = Sequence[tuple[str, Draw]]  # each with its role
+Face = dict[str, Any]  # as stored: its features, its crop and landmarks, or all three
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,51 @@ class Feed:
 
     config: Config
     sources: dict[str, list[Source]]  # by role
-    expert_keys: tuple[str, ...]
-    caches: dict[str, str]  # the feature cache of each manifest's folder
+    experts: dict[str, Template]  # by key
+    caches: dict[str, dict[str, str]]  # for each role that has them, by manifest folder
+
+    def templates(self, role: str) -> dict[str, Template]:
+        """The pictures to cut from a face, by form. `crops_KEY` are for the worker to encode."""
+        forms, size = self.config.inputs[role], self.config.decoder.resolution
+        templates = {"images": PASSPORT.resized(size)} if "images" in forms else {}
+        if "features" in forms and role not in self.caches:
+            templates |= {f"crops_{key}": template for key, template in self.experts.items()}
+        return templates
+
+
+class Shelf:
+    """Holds the shards that are being drawn from, and `spare` more for each source."""
+
+    def __init__(self, feed: Feed, spare: int = 0) -> None:
+        self.feed = feed
+        held = 2 * WINDOW + spare  # a batch may straddle windows
+        self.shards = {
+            (role, number): functools.lru_cache(held)(functools.partial(self._read, role, source))
+            for role, sources in feed.sources.items()
+            for number, source in enumerate(sources)
+        }
+
+    def _read(self, role: str, source: Source, number: int) -> list[Face]:
+        feed, manifest = self.feed, source.manifest
+        shard, rows = manifest.shards[number], source.rows[number]
+        faces = manifest.faces(shard, rows) if feed.templates(role) else [{} for _ in rows]
+        if role in feed.caches:
+            cache = feed.caches[role][manifest.folder]
+            each = [read_features(cache, key, shard, rows) for key in feed.experts]
+            for face, features in zip(faces, np.concatenate(each, axis=2), strict=True):
+                face["features"] = features
+        return faces
+
+    def take(self, wanted: Wanted) -> list[Face]:
+        return [self.shards[role, draw.source](draw.shard)[draw.item] for role, draw in wanted]
 
 
 class Loader:
-    def __init__(self, feed: Feed, rank: int) -> None:
-        self.feed, self.rank = feed, rank
-        self.template = PASSPORT.resized(feed.config.decoder.resolution)
+    def __init__(
+        self, feed: Feed, rank: int, take: Callable[[Wanted], list[Face]] | None = None
+    ) -> None:
+        self.feed, self.rank, self.take = feed, rank, take or Shelf(feed).take
+        self.templates = {role: feed.templates(role) for role in feed.sources}
         self.streams = {
             role: Stream(
                 [[len(rows) for rows in source.rows] for source in sources],
@@ -39,38 +80,30 @@ class Loader:
             )
             for role, sources in feed.sources.items()
         }
-        held = 2 * WINDOW * sum(map(len, feed.sources.values()))  # a batch may straddle windows
-        self.features = functools.lru_cache(held)(self._features)
-        self.faces = functools.lru_cache(held)(self._faces)
-
-    def _features(self, role: str, number: int, shard: int) -> NDArray:
-        source = self.feed.sources[role][number]
-        cache, stored = self.feed.caches[source.manifest.folder], source.manifest.shards[shard]
-        each = [
-            read_features(cache, key, stored, source.rows[shard]) for key in self.feed.expert_keys
-        ]
-        return np.concatenate(each, axis=2)
-
-    def _faces(self, role: str, number: int, shard: int) -> list[dict]:
-        source = self.feed.sources[role][number]
-        table = source.manifest.read(source.manifest.shards[shard], ["crop", "landmarks"])
-        return list(table.take(source.rows[shard]).to_pylist())
 
     def __call__(self, step: int) -> Share:
         """This worker's slice of the step's batch, in only the forms that the method reads."""
-        config, share = self.feed.config, {}
-        loaders = {"features": self._feature, "images": self._image}
+        return {name: arrays[0] for name, arrays in self.block(range(step, step + 1)).items()}
+
+    def block(self, steps: range) -> Share:
+        """The same for several steps, along a first axis."""
+        config, block = self.feed.config, {}
         for role, stream in self.streams.items():
             size = getattr(config.batch, role) // config.workers
-            first = (step * config.workers + self.rank) * size
-            draws = [stream[position] for position in range(first, first + size)]
-            for form in config.inputs[role]:
-                share[f"{role}_{form}"] = np.stack([loaders[form](role, draw) for draw in draws])
-        return share
+            firsts = [(step * config.workers + self.rank) * size for step in steps]
+            wanted = [(role, stream[first + place]) for first in firsts for place in range(size)]
+            faces = [*map(self._forms, wanted, self.take(wanted))]
+            for form, example in faces[0].items():
+                stacked = np.stack([face[form] for face in faces])
+                block[f"{role}_{form}"] = stacked.reshape(len(steps), size, *example.shape)
+        return block
 
-    def _feature(self, role: str, draw: Draw) -> NDArray:
-        return np.asarray(self.features(role, draw.source, draw.shard)[draw.item, draw.mirrored])
-
-    def _image(self, role: str, draw: Draw) -> NDArray:
-        image = row_crop(self.faces(role, draw.source, draw.shard)[draw.item], self.template)
-        return cv2.flip(image, 1) if draw.mirrored else image
+    def _forms(self, wanted: tuple[str, Draw], face: Face) -> Share:
+        role, draw = wanted
+        forms = {"features": face["features"][draw.mirrored]} if "features" in face else {}
+        if "crop" in face:
+            crop, landmarks = decode_crop(face["crop"]), np.reshape(face["landmarks"], (5, 2))
+            for form, template in self.templates[role].items():
+                image = align(crop, landmarks, template)
+                forms[form] = cv2.flip(image, 1) if draw.mirrored else image
+        return forms

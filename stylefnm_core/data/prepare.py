@@ -126,6 +126,7 @@ class Cropper:
 
 def _write_shard(out: str, cropper: Cropper, part: tuple[int, list[Entry]]) -> Shard:
     number, entries = part
+    entries = sorted(entries, key=lambda entry: (entry.split, entry.role))
     return manifest.write_shard(out, number, [*map(cropper, entries)])
 
 

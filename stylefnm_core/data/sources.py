@@ -1,10 +1,11 @@
 """Which rows of which prepared sets a run may train on."""
 
-import functools
+import itertools
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stylefnm_core.data.manifest import OK, Manifest
+from stylefnm_core.data.manifest import OK, READERS, Manifest
 from stylefnm_core.errors import UserError
 from stylefnm_core.people import person_hash
-
-LABELS = ["source", "subject", "role", "split", "yaw", "status"]
-READERS = 16
 
 
 @dataclass(frozen=True)
 class Source:
     manifest: Manifest
     weight: float
-    rows: tuple[NDArray[np.int64], ...]  # for each shard, the rows to train on
+    rows: tuple[NDArray[np.unsignedinteger], ...]  # for each shard, the rows to train on
 
 
 def open_weighted(spec: str) -> tuple[Manifest, float]:
@@ -36,27 +34,17 @@ def open_weighted(spec: str) -> tuple[Manifest, float]:
     return Manifest.open(folder), weight
 
 
-def read_labels(manifest: Manifest) -> pa.Table:
-    """Every row without its picture, with the `shard` and `row` where it is stored."""
-
-    def read(number: int) -> pa.Table:
-        table = manifest.read(manifest.shards[number], LABELS)
-        table = table.append_column("shard", pa.array(np.full(len(table), number)))
-        return table.append_column("row", pa.array(np.arange(len(table))))
-
-    with ThreadPoolExecutor(READERS) as pool:
-        return pa.concat_tables(pool.map(read, range(len(manifest.shards))))
-
-
 def fetch(manifest: Manifest, labels: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """The labelled rows with their crops and landmarks, in stored order."""
-    shard = functools.lru_cache(1)(
-        lambda n: manifest.read(manifest.shards[n], ["crop", "landmarks"])
-    )
-    return [
-        label | shard(label["shard"]).slice(label["row"], 1).to_pylist()[0]
-        for label in sorted(labels, key=lambda label: (label["shard"], label["row"]))
-    ]
+
+    def read(group: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        faces = manifest.faces(manifest.shards[group[0]["shard"]], [x["row"] for x in group])
+        return [label | face for label, face in zip(group, faces, strict=True)]
+
+    ordered = sorted(labels, key=itemgetter("shard", "row"))
+    groups = [[*group] for _, group in itertools.groupby(ordered, itemgetter("shard"))]
+    with ThreadPoolExecutor(READERS) as pool:
+        return [row for rows in pool.map(read, groups) for row in rows]
 
 
 def made_from(manifest: Manifest) -> list[str]:
@@ -73,10 +61,12 @@ def training_sources(
     """
     opened = {role: [open_weighted(spec) for spec in listed] for role, listed in specs.items()}
     manifests = {manifest.folder: manifest for listed in opened.values() for manifest, _ in listed}
-    labels = {folder: read_labels(manifest) for folder, manifest in manifests.items()}
-    everybody = pa.concat_tables(labels.values())
-    held_out = everybody.filter(pc.field("split") != "train")["subject"].unique().drop_null()
-    hashes = {person_hash(name): name for name in held_out.to_pylist()}
+    held_out: set[str] = set()
+    for manifest in manifests.values():
+        manifest.check_shards()
+        for labels in manifest.labels(["subject", "split"]):
+            held_out.update(_people(labels.filter(pc.field("split") != "train")))
+    hashes = {person_hash(name): name for name in held_out}
     for manifest in manifests.values():
         if leaked := sorted(hashes[each] for each in made_from(manifest) if each in hashes):
             raise UserError(
@@ -87,26 +77,39 @@ def training_sources(
     people: set[str] = set()
     for role, listed in opened.items():
         for manifest, weight in listed:
-            of_role = labels[manifest.folder].filter(pc.field("role") == role)
-            chosen = of_role.filter(
-                (pc.field("status") == OK)
-                & (pc.field("split") == "train")
-                & ~pc.field("subject").isin(held_out)
-            ).sort_by([("shard", "ascending"), ("row", "ascending")])
-            if not len(chosen):
-                raise UserError(_nothing_to_train_on(manifest.folder, role, len(of_role)))
-            if max_yaw is not None:
-                chosen = chosen.filter(pc.less_equal(pc.abs(chosen["yaw"].fill_null(0)), max_yaw))
-                if not len(chosen):
-                    raise UserError(
-                        f"{manifest.folder} has no {role} face within {max_yaw:g}° of frontal. "
-                        "Raise --max-yaw."
-                    )
-            ends = np.searchsorted(chosen["shard"].to_numpy(), range(1, len(manifest.shards)))
-            rows = tuple(np.split(chosen["row"].to_numpy(), ends))
+            rows = _training_rows(manifest, role, held_out, max_yaw, people)
             sources[role].append(Source(manifest, weight, rows))
-            people.update(chosen["subject"].unique().drop_null().to_pylist())
     return sources, people
+
+
+def _people(labels: pa.Table) -> list[str]:
+    return list(labels["subject"].unique().drop_null().to_pylist())
+
+
+def _training_rows(
+    manifest: Manifest, role: str, held_out: set[str], max_yaw: float | None, people: set[str]
+) -> tuple[NDArray[np.unsignedinteger], ...]:
+    """Adds their subjects to `people`."""
+    usable = (pc.field("status") == OK) & (pc.field("split") == "train")
+    usable &= ~pc.field("subject").isin(pa.array(held_out, pa.string()))
+    of_role = any_pose = 0
+    sizes, rows = np.zeros(len(manifest.shards), np.int64), []
+    for labels in manifest.labels(["subject", "role", "split", "yaw", "status", "shard", "row"]):
+        of_role += len(labels := labels.filter(pc.field("role") == role))
+        any_pose += len(labels := labels.filter(usable))
+        if max_yaw is not None:
+            labels = labels.filter(pc.less_equal(pc.abs(labels["yaw"].fill_null(0)), max_yaw))
+        sizes += np.bincount(labels["shard"].to_numpy(), minlength=len(sizes))
+        numbers = labels["row"].to_numpy()
+        rows.append(numbers.astype(np.min_scalar_type(numbers.max(initial=0))))
+        people.update(_people(labels))
+    if not any_pose:
+        raise UserError(_nothing_to_train_on(manifest.folder, role, of_role))
+    if not sizes.any():
+        raise UserError(
+            f"{manifest.folder} has no {role} face within {max_yaw:g}° of frontal. Raise --max-yaw."
+        )
+    return tuple(np.split(np.concatenate(rows), sizes.cumsum()[:-1]))
 
 
 def _nothing_to_train_on(folder: str, role: str, count: int) -> str:

@@ -1,15 +1,16 @@
 """Scoring a decoder during training, on people that it never trained on."""
 
-from collections.abc import Collection, Iterable, Sequence
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylefnm_core.data.manifest import OK, Manifest, row_crop
-from stylefnm_core.data.sources import read_labels
 from stylefnm_core.evaluation.columns import Features, score
 from stylefnm_core.evaluation.face_sets import Stored, fetch
 from stylefnm_core.evaluation.figures import Bootstrap
@@ -22,7 +23,29 @@ from stylefnm_core.models.decoder import Decoder
 from stylefnm_core.people import person_hash
 from stylefnm_core.sheets import sheet
 
-PROBES, PROBES_A_PERSON, PICTURED = 128, 4, 12
+PROBES_A_PERSON, PICTURED = 4, 12
+
+
+def _first_people(
+    manifest: Manifest, split: str, count: int, seen: Collection[str]
+) -> dict[str, list[Stored]]:
+    """Each one's photos. People are in the order of their hashes, so any set gives a fair few."""
+
+    def pieces() -> Iterator[tuple[pa.Table, pa.Array]]:
+        for labels in manifest.labels():
+            usable = labels.filter((pc.field("split") == split) & (pc.field("status") == OK))
+            yield usable, pc.coalesce(usable["subject"], usable["source"])
+
+    first: list[str] = []
+    for _, names in pieces():
+        unseen = {name for name in names.unique().to_pylist() if person_hash(name) not in seen}
+        first = heapq.nsmallest(count, unseen.union(first), person_hash)
+    photos = by_person(
+        Stored(**label)
+        for labels, names in pieces()
+        for label in labels.filter(pc.is_in(names, pa.array(first, pa.string()))).to_pylist()
+    )
+    return {name: photos[name] for name in first}
 
 
 @dataclass(frozen=True)
@@ -51,14 +74,9 @@ class HeldOut:
         seen = set(seen)
         faces = cls([], [], [], [])
         for manifest in manifests:
-            usable = (pc.field("split") == split) & (pc.field("status") == OK)
-            photos = by_person(
-                Stored(**x) for x in read_labels(manifest).filter(usable).to_pylist()
-            )
             gallery, probes = [], []
-            unseen = (name for name in photos if person_hash(name) not in seen)
-            for name in sorted(unseen, key=person_hash)[:people]:
-                best, *rest = sorted(photos[name], key=frontal_first)
+            for photos in _first_people(manifest, split, people, seen).values():
+                best, *rest = sorted(photos, key=frontal_first)
                 gallery += [best] if rest else []
                 others = rest or [best]
                 picks = np.linspace(len(others) - 1, 0, min(probes_each, len(others)))
@@ -97,9 +115,10 @@ class Validator:
         manifests: Sequence[Manifest],
         experts: Sequence[Expert],
         judge: Expert | None,
-        seen: Collection[str] = (),
+        seen: Collection[str],
+        people: int,
     ) -> None:
-        people = max(1, PROBES // PROBES_A_PERSON // len(manifests))
+        people = max(1, people // len(manifests))
         self.faces = HeldOut.of(
             manifests, "validation", people=people, probes_each=PROBES_A_PERSON, seen=seen
         )

@@ -41,7 +41,7 @@ class Model:
         folder = bundle_folder(address)
         bundle, detector = Bundle.open(folder), None
         with contextlib.suppress(UserError):  # rendered heads are scored without any download
-            detector = Detector.load()
+            detector = Detector.load(folder)
         experts = [expert.to(device) for expert in bundle.experts]
         sha256 = BUNDLE.read(folder)["sha256"]
         content = key(sha256, bundle.config.decoder, [expert.key for expert in experts]).hex()[:16]

@@ -1,7 +1,6 @@
 """A frozen recognizer: differentiable in torch, and quick without gradients in ONNX Runtime."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -33,7 +32,7 @@ class Expert(nn.Module):
 
     def __init__(self, name: str, weights: bytes, preprocessing: Preprocessing) -> None:
         super().__init__()
-        self.name, self.preprocessing, self._weights = name, preprocessing, weights
+        self.name, self.preprocessing, self.weights = name, preprocessing, weights
         self.sha256 = hashlib.sha256(weights).hexdigest()
         self._session: onnxruntime.InferenceSession | None = None
         mean, std = (
@@ -57,9 +56,7 @@ class Expert(nn.Module):
 
     @property
     def key(self) -> str:
-        """A short hash of all that decides the features, to name their caches."""
-        recipe = json.dumps(self.preprocessing.to_json() | {"licence": None}, sort_keys=True)
-        return hashlib.sha256((self.sha256 + recipe).encode()).hexdigest()[:16]
+        return self.preprocessing.key(self.sha256)
 
     def forward(self, crops: Tensor) -> Tensor:
         """Unit-length float32 features of N,3,H,W RGB crops in [-1, 1]."""
@@ -85,7 +82,7 @@ class Expert(nn.Module):
         known = assets.name_of(self.sha256)
         on_hub = known if known and assets.ASSETS[known].hub_repository else None
         if not on_hub:
-            storage.write(onnx_file.stored_copy(folder, self.sha256), self._weights)
+            storage.write(onnx_file.stored_copy(folder, self.sha256), self.weights)
         return {
             "name": self.name,
             "sha256": self.sha256,
@@ -114,7 +111,7 @@ class Expert(nn.Module):
     def _run_onnx(self, crops: Tensor) -> Tensor:
         threads = torch.get_num_threads()
         if not self._session or self._session.get_session_options().intra_op_num_threads != threads:
-            self._session = onnx_file.session(onnx_file.runnable(self._weights, self.name), threads)
+            self._session = onnx_file.session(onnx_file.runnable(self.weights, self.name), threads)
         session, dtype = self._session, onnx.helper.tensor_dtype_to_np_dtype(self._input_type)
 
         def run(x: Tensor) -> Tensor:

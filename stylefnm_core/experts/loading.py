@@ -24,6 +24,10 @@ class ExpertFile(NamedTuple):
     weights: bytes  # a self-contained ONNX file
     preprocessing: Preprocessing
 
+    @property
+    def key(self) -> str:
+        return self.preprocessing.key(hashlib.sha256(self.weights).hexdigest())
+
     def in_torch(self) -> "Expert":
         from stylefnm_core.experts.expert import Expert
 
@@ -60,7 +64,7 @@ def stored_expert(record: dict[str, Any], folder: str) -> ExpertFile:
         raise UserError(
             f"The record of an expert in {folder} is damaged. Restore it from a copy."
         ) from error
-    address = str(assets.locate(on_hub)) if on_hub else copy
+    address = str(assets.locate(on_hub, folder)) if on_hub else copy
     if not storage.is_file(address):
         raise UserError(f"{address}, the expert {name}, is missing. Restore it from a copy.")
     weights = storage.read(address)

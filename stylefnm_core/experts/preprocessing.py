@@ -1,5 +1,6 @@
 """What a recognizer expects of its input: the crop, the channel order and the pixel scale."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, fields
 from typing import Any
@@ -40,6 +41,11 @@ class Preprocessing:
     @property
     def depth(self) -> int:
         return DEPTHS[self.channels]
+
+    def key(self, weights_sha256: str) -> str:
+        """A short hash of all that decides the features, to name their caches."""
+        recipe = json.dumps(self.to_json() | {"licence": None}, sort_keys=True)
+        return hashlib.sha256((weights_sha256 + recipe).encode()).hexdigest()[:16]
 
     def to_json(self) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(json.dumps(asdict(self)))  # tuples become lists

@@ -54,8 +54,8 @@ class Detector:
     weights: bytes = field(repr=False)
 
     @classmethod
-    def load(cls) -> "Detector":
-        return cls(assets.locate("yunet").read_bytes())
+    def load(cls, bundle: str | None = None, *, download: bool = True) -> "Detector":
+        return cls(assets.locate("yunet", bundle, download=download).read_bytes())
 
     def main_face(self, image: Image) -> Face | None:
         """The most prominent likely face in the smallest search that finds one, else the surest."""

@@ -80,7 +80,7 @@ def normalize(
     detects = not options.aligned and any(_may_detect(item.content) for item in inputs)
     # Many photos share the cores out; a few take turns on all of them.
     threads = cores() if len(todo) < cores() else 1
-    worker = _Worker(model, Detector.load() if detects else None, options, threads)
+    worker = _Worker(model, Detector.load(model.folder) if detects else None, options, threads)
     worker.load()
     folder.begin()
 

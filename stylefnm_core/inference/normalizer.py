@@ -91,7 +91,7 @@ class Normalizer:
         self, model: Model, runtime: Runtime, threads: int = 1, detector: Detector | None = None
     ) -> None:
         self.model, self.runtime = model, runtime
-        self._detector = functools.cache(lambda: detector or Detector.load())
+        self._detector = functools.cache(lambda: detector or Detector.load(model.folder))
         self._recognizer = functools.cache(lambda spec: runtime.recognizer(find_expert(spec)))
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
 

@@ -2,12 +2,13 @@
 
 from dataclasses import asdict
 
+import safetensors.torch
 from torch import Tensor
 
 from stylefnm_core.config import flatten
 from stylefnm_core.formats import CHECKPOINT
 from stylefnm_core.models.bundle import Bundle, restored_decoder
-from stylefnm_core.models.weights import load_weights, save_weights, under
+from stylefnm_core.models.weights import save_weights, under
 from stylefnm_core.training.plan import Plan
 
 
@@ -20,13 +21,12 @@ def save_checkpoint(plan: Plan, state: dict[str, Tensor]) -> str:
         "lineage": asdict(plan.lineage),
     }
     save_weights(CHECKPOINT, folder, state, index)
-    plan.run.prune()
     return folder
 
 
 def latest_state(plan: Plan) -> dict[str, Tensor]:
-    step = plan.run.last_step()
-    return load_weights(CHECKPOINT, plan.run.checkpoint(step))[0] if step else plan.start
+    step, weights = plan.run.last_whole()
+    return safetensors.torch.load(weights) if step else plan.start
 
 
 def final_bundle(plan: Plan) -> Bundle:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import cast
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ class Learner:
         engine: Callable[..., Engine] = Engine,
     ) -> None:
         """`state` is any part of what `state()` gives; the rest starts from the seed."""
-        self.config, self.device, self.rank = config, device, rank
+        self.config, self.experts, self.device, self.rank = config, experts, device, rank
         self.dtype = compute_dtype(config, device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
@@ -81,7 +82,7 @@ class Learner:
         """Learn from this worker's share of a batch. Gives how many faces all workers used."""
         config, pieces = self.config, self.config.batch.accumulate
         chunks = {}
-        for name, array in share.items():
+        for name, array in self._encoded(share).items():
             tensor = torch.tensor(array)
             if self.device.type == "cuda":  # from unpinned memory, a copy waits for the last step
                 tensor = tensor.pin_memory().to(self.device, non_blocking=True)
@@ -104,6 +105,15 @@ class Learner:
         self.clock += 1
         self._move_average()
         return faces * config.parts
+
+    def _encoded(self, share: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """A set too large for the cache of features comes as each expert's crops."""
+        share = dict(share)
+        for role, forms in self.config.inputs.items():
+            if "features" in forms and f"{role}_features" not in share:
+                each = [e.embed(share.pop(f"{role}_crops_{e.key}")) for e in self.experts]
+                share[f"{role}_features"] = np.hstack(each)
+        return share
 
     def _learn(self, parts: Sequence[Part], agenda: Agenda, later: Later) -> int:
         mixed = self.dtype != torch.float32

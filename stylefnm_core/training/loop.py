@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from stylefnm_core import storage
 from stylefnm_core.data.batches import Share
+from stylefnm_core.errors import Halted
 from stylefnm_core.models.decoder import Decoder
 from stylefnm_core.training.checkpoints import latest_state, save_checkpoint
 from stylefnm_core.training.engine import Engine
@@ -20,8 +21,8 @@ SKIPS_THAT_END_A_RUN = 30  # steps in a row; fp16 needs a dozen at most to find 
 Validate = Callable[[Decoder], tuple[dict[str, float], bytes]]  # gives scores and a PNG
 
 
-class Diverged(Exception):
-    """Raised by all workers at the same step."""
+class Diverged(Halted):
+    pass
 
 
 @dataclass
@@ -34,10 +35,16 @@ class Report:
 
 @dataclass(frozen=True)
 class Hooks:
-    """Called on the first worker only."""
+    validate: Validate  # on the first worker only
+    report: Callable[[Report], None]  # likewise
+    stopping: Callable[[], bool] = bool  # on each worker after each step, and they must agree
 
-    validate: Validate
-    report: Callable[[Report], None]
+
+def validated(report: Report, plan: Plan, validate: Validate, decoder: Decoder) -> Report:
+    scores, picture = validate(decoder)
+    storage.write(samples := plan.run.samples(report.step), picture)
+    scalars = report.scalars | {f"validation/{name}": score for name, score in scores.items()}
+    return replace(report, scalars=scalars, samples=samples)
 
 
 def train(
@@ -49,13 +56,13 @@ def train(
     rank: int = 0,
     engine: Callable[..., Engine] = Engine,
 ) -> None:
-    """Train from the run's last checkpoint, or from the start, to the last step."""
+    """Train from the run's last checkpoint, or from the start, to the last step or a stop."""
     config = plan.config
     tune_process(config, device)
     learner = Learner(
         config, plan.experts, device, state=latest_state(plan), rank=rank, engine=engine
     )
-    images, logged_time = 0, 0.0
+    images, logged_time, saved = 0, 0.0, learner.clock
 
     def due(every: int) -> bool:
         return learner.clock % every == 0 or learner.clock == config.steps
@@ -63,7 +70,9 @@ def train(
     for share in batches(range(learner.clock, config.steps)):
         logged_time = logged_time or time.perf_counter()  # from the first batch on
         images += learner.step(share)
-        if not any(map(due, (config.log_every, config.validate_every, config.checkpoint_every))):
+        stop = hooks.stopping()
+        saves = stop or due(config.checkpoint_every)
+        if not (saves or due(config.log_every) or due(config.validate_every)):
             continue
         report = Report(learner.clock, {f"loss/{k}": v for k, v in learner.recent_means().items()})
         report.scalars["images_per_second"] = images / (time.perf_counter() - logged_time)
@@ -73,14 +82,18 @@ def train(
                 f"Each of the {streak} steps up to {learner.clock} had an update that was not "
                 "finite, and was skipped. Lower --adam.rate, or use --precision fp32."
             )
-        if due(config.checkpoint_every):
-            state = learner.state()
-            report.checkpoint = save_checkpoint(plan, state) if rank == 0 else None
+        state = learner.state() if saves else None
         if rank == 0:
+            if state:
+                try:
+                    report.checkpoint = save_checkpoint(plan, state)
+                except FloatingPointError as error:
+                    raise Diverged(f"{error} Lower --adam.rate.") from error
+                plan.run.prune(saved, learner.clock)
+                saved = learner.clock
             if due(config.validate_every):
-                scores, picture = hooks.validate(learner.average)
-                report.scalars |= {f"validation/{name}": score for name, score in scores.items()}
-                report.samples = plan.run.samples(learner.clock)
-                storage.write(report.samples, picture)
+                report = validated(report, plan, hooks.validate, learner.average)
             hooks.report(report)
+        if stop:
+            return
         images, logged_time = 0, time.perf_counter()

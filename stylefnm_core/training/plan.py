@@ -1,6 +1,6 @@
 """Everything that a run reads, opened and checked before it starts, ready to send to workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
@@ -11,10 +11,15 @@ from stylefnm_core.config.presets import DEMO_EXPERT, DEMO_HEADS, DEMO_JUDGE
 from stylefnm_core.data.sources import Source, made_from, open_weighted, training_sources
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import Expert, load_expert
+from stylefnm_core.experts.loading import find_expert
 from stylefnm_core.formats import model_format
 from stylefnm_core.models.bundle import Lineage
 from stylefnm_core.training.parent import Parent
 from stylefnm_core.training.run_folder import RunFolder
+
+
+def network_identity(spec: str) -> str:
+    return spec if spec in (DEMO_EXPERT, DEMO_JUDGE) else f"the network {find_expert(spec).key}"
 
 
 def identify(config: Config, run: RunFolder) -> dict[str, Any]:
@@ -26,14 +31,11 @@ def identify(config: Config, run: RunFolder) -> dict[str, Any]:
         manifest, weight = open_weighted(spec)
         return f"the set {manifest.fingerprint[:12]} at weight {weight:g}"
 
-    def network(spec: str) -> str:
-        return spec if spec in (DEMO_EXPERT, DEMO_JUDGE) else f"the network {load_expert(spec).key}"
-
     if config.judge:
-        network(config.judge)  # not part of the identity, but a mistake in it is due now
+        network_identity(config.judge)  # no part of the identity, but a mistake is due now
     identity = fixed(config) | {role: [*map(data, getattr(config, role))] for role in config.inputs}
     if not config.init:
-        return identity | {"experts": [*map(network, config.experts)]}
+        return identity | {"experts": [*map(network_identity, config.experts)]}
     if run.parent(config.init) == config.init:
         digest = model_format(config.init).read(config.init)["sha256"]
         identity["init"] = f"the weights {digest[:12]}"
@@ -52,6 +54,17 @@ class Plan:
     lineage: Lineage
     start: dict[str, Tensor]
 
+    @property
+    def folders(self) -> list[str]:
+        """Those of the prepared sets, which the workers read."""
+        return [source.manifest.folder for listed in self.sources.values() for source in listed]
+
+    def for_run(self, config: Config, run: RunFolder) -> "Plan":
+        """For another config with the same inputs, which keep the addresses that they have here."""
+        same = ("wild", "normal", "experts", "judge", "init")
+        config = replace(config, **{name: getattr(self.config, name) for name in same})
+        return replace(self, config=config, run=run)
+
     @classmethod
     def of(cls, config: Config, run: RunFolder) -> "Plan":
         specs = {role: getattr(config, role) for role in config.inputs}
@@ -61,6 +74,8 @@ class Plan:
             experts = parent.experts  # it carries them, wherever their files have gone
         else:
             experts = tuple(map(load_expert, config.experts))
+        if len({expert.key for expert in experts}) < len(experts):
+            raise UserError("'experts' names one recognizer twice. Give each once.")
         start = parent.start(config, experts) if parent else {}
         behind = [p for listed in sources.values() for s in listed for p in made_from(s.manifest)]
         lineage = (parent.lineage if parent else Lineage()).extended(people, experts, behind)

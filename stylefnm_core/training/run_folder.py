@@ -2,14 +2,15 @@
 
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from stylefnm_core import storage
-from stylefnm_core.errors import UserError
-from stylefnm_core.formats import BUNDLE, RUN, model_format
-
-KEPT_CHECKPOINTS = 2
+from stylefnm_core.errors import UserError, warn
+from stylefnm_core.formats import BUNDLE, CHECKPOINT, RUN, Damaged, model_format
+from stylefnm_core.models.weights import read_weights
+from stylefnm_core.training.lease import holds_other_files
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class RunFolder:
     @property
     def model(self) -> str:
         return storage.join(self.path, "model")
+
+    @property
+    def scratch(self) -> str:
+        """For the backend, while it runs."""
+        return storage.join(self.path, "ray")
 
     @property
     def before_after(self) -> str:
@@ -35,7 +41,7 @@ class RunFolder:
         return storage.join(self.path, "samples", f"{step:08d}.png")
 
     def saved_steps(self) -> list[int]:
-        """The steps of whole checkpoints, oldest first."""
+        """The steps of finished checkpoints, oldest first."""
         names = storage.files(storage.join(self.path, "checkpoints"))
         found = (re.fullmatch(r"(\d{8,})/checkpoint\.json", name) for name in names)
         return sorted(int(match[1]) for match in found if match)
@@ -43,9 +49,37 @@ class RunFolder:
     def last_step(self) -> int:
         return max(self.saved_steps(), default=0)
 
-    def prune(self) -> None:
-        for step in self.saved_steps()[:-KEPT_CHECKPOINTS]:
-            storage.remove_folder(self.checkpoint(step))
+    def last_whole(self) -> tuple[int, bytes]:
+        """The step and weights of the newest checkpoint that is not damaged; 0 if none is saved."""
+        damage: list[Damaged] = []
+        for step in reversed(self.saved_steps()):
+            try:
+                weights = read_weights(CHECKPOINT, self.checkpoint(step))[0]
+            except Damaged as error:
+                damage.append(error)
+                continue
+            if damage:
+                warn(f"{str(damage[0]).rpartition('. ')[0]}. Going on from step {step}.")
+            return step, weights
+        if damage:
+            raise Damaged(f"{damage[0]} No earlier one is whole; delete it to start again.")
+        return 0, b""
+
+    def _remove_checkpoints(self, unwanted: Callable[[int], bool]) -> None:
+        for name in storage.folders(storage.join(self.path, "checkpoints")):
+            if re.fullmatch(r"\d{8,}", name) and unwanted(int(name)):
+                storage.remove_folder(storage.join(self.path, "checkpoints", name))
+
+    def prune(self, previous: int, latest: int) -> None:
+        self._remove_checkpoints(lambda step: previous != step < latest)
+
+    def tidy(self, whole: int) -> None:
+        """Remove what a kill left behind, and all that is past the checkpoint at `whole`."""
+        finished = self.saved_steps()
+        self._remove_checkpoints(lambda step: step > whole or step not in finished)
+        for name in ("checkpoints", "samples", "model"):
+            storage.remove_drafts(storage.join(self.path, name))
+        storage.remove_folder(self.scratch)
 
     def finished_steps(self) -> int:
         return BUNDLE.read(self.model)["config"]["steps"] if BUNDLE.is_at(self.model) else 0
@@ -59,7 +93,7 @@ class RunFolder:
         """Refuse a folder that is neither empty nor this very run's."""
         remedy = "Choose another --out"
         if not RUN.is_at(self.path):
-            if storage.is_file(self.path) or storage.files(self.path):
+            if holds_other_files(self.path):
                 raise UserError(f"{self.path} holds files that are not a training run. {remedy}.")
             return
         stored = RUN.read(self.path)["identity"]
@@ -88,10 +122,5 @@ class RunFolder:
     def claim(self, identity: dict[str, Any]) -> str:
         """Mark the folder as this run's. Gives an id that lasts across restarts."""
         if not RUN.is_at(self.path):
-            try:
-                RUN.write(self.path, {"id": uuid.uuid4().hex, "identity": identity})
-            except OSError as error:
-                raise UserError(
-                    f"Cannot write to {self.path}: {error}. Choose another --out."
-                ) from error
+            RUN.write(self.path, {"id": uuid.uuid4().hex, "identity": identity})
         return str(RUN.read(self.path)["id"])

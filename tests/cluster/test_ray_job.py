@@ -12,7 +12,7 @@ import PIL.Image
 import psutil
 import pytest
 
-from cluster.training_job import build_feed
+from cluster.work import build_feed
 from stylefnm_core import storage
 from stylefnm_core.mapping import in_process
 from stylefnm_core.training.plan import Plan

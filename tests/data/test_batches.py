@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from cluster.training_job import build_feed
+from cluster.work import build_feed
 from stylefnm_core.data.batches import Loader
 from stylefnm_core.data.manifest import Manifest
 from stylefnm_core.data.prepare import PrepareOptions, prepare

@@ -64,7 +64,7 @@ def test_mlflow_has_one_run_with_everything(finished):
     artifacts = Path(client.download_artifacts(run.info.run_id, ""))
     for name in ("config.yaml", "samples/00000006.png", "checkpoint/checkpoint.json"):
         assert (artifacts / name).is_file()
-    assert Bundle.open(str(artifacts / "model")).config.steps == 6
+    assert {Bundle.open(str(model)).config.steps for model in artifacts.glob("models/*")} == {3, 6}
 
 
 def test_the_bundle_has_the_averaged_weights_and_its_training_people(finished, heads):
@@ -123,7 +123,7 @@ def test_people_whom_a_parent_trained_on_are_not_scored(finished, tmp_path, monk
     held = {row["subject"] for row in Manifest.open("again").rows() if row["split"] == "validation"}
     unseen = {name for name in held if person_hash(name) not in seen}
     faces = Validator(
-        [Manifest.open("again")], Bundle.open(f"{finished[0]}/run/model").experts, None, seen
+        [Manifest.open("again")], Bundle.open(f"{finished[0]}/run/model").experts, None, seen, 32
     ).faces
     assert {face.subject for face in faces.probes} == unseen < held
 

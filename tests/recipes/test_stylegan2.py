@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from stylefnm_core.config import override, preset
 from stylefnm_core.data.manifest import Manifest
-from stylefnm_core.data.sources import read_labels, training_sources
+from stylefnm_core.data.sources import training_sources
 from stylefnm_core.errors import UserError
 from stylefnm_core.recipes.recipe import Part
 from stylefnm_core.recipes.stylegan2 import StyleGAN2
@@ -46,7 +46,8 @@ def test_max_yaw_leaves_out_turned_faces(heads):
     used = {(shard, row) for shard, rows in enumerate(source.rows) for row in rows}
     assert used == {
         (label["shard"], label["row"])
-        for label in read_labels(Manifest.open(heads)).to_pylist()
+        for piece in Manifest.open(heads).labels()
+        for label in piece.to_pylist()
         if (label["role"], label["split"]) == ("wild", "train") and abs(label["yaw"]) <= 30
     }
     with pytest.raises(UserError, match="Raise --max-yaw"):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -106,14 +108,19 @@ def test_a_run_that_stays_non_finite_ends_without_saving(tiny_config, tmp_path, 
     assert RunFolder(str(tmp_path)).saved_steps() == []
 
 
-def test_a_half_written_checkpoint_is_passed_over_and_a_damaged_one_named(tiny_config, tmp_path):
+def test_a_half_written_checkpoint_is_passed_over_and_a_damaged_one_named(tiny_config, tmp_path, capsys):
     run_loop(tiny_config(), tmp_path / "whole")
     run_loop(tiny_config({"steps": 4, "checkpoint_every": 2}), tmp_path / "killed")
     (tmp_path / "killed/checkpoints/00000004/checkpoint.json").unlink()
     run_loop(tiny_config(), tmp_path / "killed")
     assert_identical(tmp_path / "whole", tmp_path / "killed")
     (tmp_path / "killed/checkpoints/00000006/weights.safetensors").write_bytes(b"")
-    with pytest.raises(UserError, match="00000006 is damaged"):
+    run_loop(tiny_config(), tmp_path / "killed")
+    assert re.search(r"00000006 is damaged.*Going on from step 2", capsys.readouterr().err)
+    assert_identical(tmp_path / "whole", tmp_path / "killed")
+    for index in tmp_path.glob("killed/checkpoints/*/checkpoint.json"):
+        index.write_text("{")
+    with pytest.raises(UserError, match=r"00000006 is damaged.*No earlier one is whole"):
         run_loop(tiny_config({"steps": 7}), tmp_path / "killed")
 
 

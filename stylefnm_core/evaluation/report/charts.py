@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from stylefnm_core.evaluation.columns import COLUMNS
 from stylefnm_core.evaluation.report.markup import Content, Html, tag
 
 WIDTH, HEIGHT = 500, 280
 LEFT, RIGHT, TOP, BOTTOM = 50, 22, 12, 42
-BAR, LONGEST_LABEL = 9, 18
+BAR, LONGEST_LABEL, MOST_LABELS = 9, 18, 7
 
 Series = Mapping[str, Sequence[Sequence[float | None]]]  # x, y points by column
 Bar = tuple[float | None, Sequence[float] | None]  # a value and its interval
@@ -36,13 +37,10 @@ def lines(
     levels = _ticks(min(99, *(y for _, y in everything)), 100)
     up = _scale(levels[0], levels[-1], HEIGHT - BOTTOM, TOP)
 
-    marks = [_rule(LEFT, up(level), WIDTH - RIGHT, up(level)) for level in levels]
-    marks += [_text(f"{level:g}", LEFT - 7, up(level) + 4, "end") for level in levels]
+    marks = _frame(levels, up, x_title, y_title)
     marks += [
         _text(f"{x:g}", across(warp(x)), HEIGHT - BOTTOM + 16) for x in ticks if least <= x <= most
     ]
-    marks.append(_text(x_title, (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 6))
-    marks.append(tag("g", _text(y_title, (BOTTOM - HEIGHT) / 2, 12), transform="rotate(-90)"))
     for column, own in points.items():
         places = [(across(warp(x)), up(y)) for x, y in own]
         path = tag("polyline", points=" ".join(f"{x},{y}" for x, y in places))
@@ -83,6 +81,46 @@ def bars(
             if interval:
                 marks.append(_rule(across(interval[0]), y, across(interval[1]), y, "whisker"))
     return _figure(title, marks, floor + BOTTOM, columns)
+
+
+def dots(
+    title: str,
+    points: Sequence[tuple[Any, float]],
+    x_title: str,
+    y_title: str,
+    label: Callable[[Any], str],
+) -> Html:
+    """Percentages, the first one marked. A few values of x are evenly spaced; many are to scale."""
+    values = [*{label(x): x for x, _ in points}.values()]
+    numeric = all(isinstance(x, int | float) for x in values)
+    values = sorted(values) if numeric else values
+    places: list[float] = [*range(len(values))]
+    if numeric and len(values) > MOST_LABELS:
+        places = [*map(math.log if values[0] > 0 else float, values)]
+    across = _scale(places[0], places[-1], LEFT + 40, WIDTH - RIGHT - 40)
+    x_of = {label(x): across(place) for x, place in zip(values, places, strict=True)}
+    levels = _ticks(min(y for _, y in points) - 0.1, min(100, max(y for _, y in points) + 0.1))
+    up = _scale(levels[0], levels[-1], HEIGHT - BOTTOM, TOP)
+
+    marks, last = _frame(levels, up, x_title, y_title), -math.inf
+    for text, x in x_of.items():
+        if x - last > WIDTH / (MOST_LABELS + 2):
+            marks.append(_text(text[-LONGEST_LABEL:], last := x, HEIGHT - BOTTOM + 16))
+    for place, (value, y) in reversed([*enumerate(points)]):
+        kind = "fused" if place else "normalized"  # for their colours
+        marks.append(tag("circle", cx=x_of[label(value)], cy=up(y), r=4.5, class_=kind))
+    return _figure(title, marks, HEIGHT, [])
+
+
+def _frame(
+    levels: Sequence[float], up: Callable[[float], float], x_title: str, y_title: str
+) -> list[Html]:
+    return [
+        *(_rule(LEFT, up(level), WIDTH - RIGHT, up(level)) for level in levels),
+        *(_text(f"{level:g}", LEFT - 7, up(level) + 4, "end") for level in levels),
+        _text(x_title, (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 6),
+        tag("g", _text(y_title, (BOTTOM - HEIGHT) / 2, 12), transform="rotate(-90)"),
+    ]
 
 
 def _ticks(least: float, most: float) -> list[float]:

@@ -1,0 +1,47 @@
+"""Each shard is read by one actor, which deals its faces out to all workers' loaders.
+
+Every worker draws from the same few shards. Each reading them itself would multiply the store's
+traffic by the number of workers.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+
+from stylefnm_core.data.batches import Face, Feed, Shelf, Wanted
+
+WORKERS_A_SHELF = 2
+
+
+def shared_shelves(feed: Feed, steps_apart: int) -> list[Any]:
+    """For loaders that are up to so many steps apart. One worker needs none."""
+    config = feed.config
+    if config.workers == 1:
+        return []
+    count = math.ceil(config.workers / WORKERS_A_SHELF)
+    shards_a_step = max(
+        getattr(config.batch, role) * sum(map(bool, map(len, s.rows))) / sum(map(len, s.rows))
+        for role, sources in feed.sources.items()
+        for s in sources
+    )
+    # A shelf holds only a cache, so one that is lost with its node starts again anywhere.
+    shelf = ray.remote(
+        num_cpus=0, scheduling_strategy="SPREAD", max_restarts=-1, max_task_retries=-1
+    )(Shelf)
+    return [
+        shelf.remote(feed, math.ceil(steps_apart * shards_a_step / count)) for _ in range(count)
+    ]
+
+
+def take_from(shelves: Sequence[Any], wanted: Wanted) -> list[Face]:
+    owners = [draw.shard % len(shelves) for _, draw in wanted]
+    asked = {
+        owner: shelves[owner].take.remote(
+            [each for each, its in zip(wanted, owners, strict=True) if its == owner]
+        )
+        for owner in set(owners)
+    }
+    answers = {owner: iter(ray.get(answer)) for owner, answer in asked.items()}
+    return [next(answers[owner]) for owner in owners]

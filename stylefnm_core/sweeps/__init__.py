@@ -1,0 +1,1 @@
+"""A sweep's trials, their ranking and the report. `cluster` runs them."""
