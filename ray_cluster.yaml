@@ -25,6 +25,7 @@ docker:
     - --env AWS_DEFAULT_REGION=us-west-2
   head_run_options:
     - --env MLFLOW_TRACKING_URI=http://127.0.0.1:5000
+    - --env STYLEFNM_MAX_GPUS=4 # Ray does not tell a job how far the cluster may grow
     - --volume /home/ubuntu/record:/home/ray/record
   worker_run_options:
     - --gpus all
@@ -43,8 +44,7 @@ available_node_types:
           - DeviceName: /dev/sda1
             Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
   gpu:
-    # Ray does not tell a job how far the cluster may grow, so a job must find a GPU when it starts.
-    min_workers: 1
+    min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1} # tasks that need no GPU run here too
     node_config:

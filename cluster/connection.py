@@ -46,6 +46,8 @@ def loopback_environment(home: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def connected() -> Iterator[None]:
     """Ray reads its settings when imported, so import it only inside this."""
+    # Ray warns of many processes for so few CPUs, which is by design: most of them only wait.
+    os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", "PYTHON worker processes have been started")
     patient = {outages.VARIABLE: f"{outages.patience():f}"}
     if address := cluster_address():
         import ray

@@ -19,7 +19,6 @@ spec:
     python jobs/sweep.py tune_spaces/lambda_grid.yaml
     --wild s3://stylefnm-ACCOUNT_ID/cfp --normal s3://stylefnm-ACCOUNT_ID/morphs
     --judge s3://stylefnm-ACCOUNT_ID/judge.onnx --out s3://stylefnm-ACCOUNT_ID/sweeps/lambdas
-    --parallel 4
   backoffLimit: 2 # a failed job or a lost head gets a new cluster, and the same command again
   shutdownAfterJobFinishes: true
   rayClusterSpec:
@@ -44,6 +43,7 @@ spec:
               image: ACCOUNT_ID.dkr.ecr.us-west-2.amazonaws.com/stylefnm:IMAGE_TAG
               env:
                 - {name: AWS_DEFAULT_REGION, value: us-west-2}
+                - {name: STYLEFNM_MAX_GPUS, value: "4"} # Ray does not tell a job the maximum
                 - name: MLFLOW_TRACKING_URI # a file in this pod would be deleted with it
                   valueFrom:
                     secretKeyRef: {name: stylefnm-mlflow, key: uri}
@@ -52,9 +52,8 @@ spec:
                 limits: {memory: 20Gi}
     workerGroupSpecs:
       - groupName: gpu
-        # Ray does not tell a job how far the cluster may grow, so it must find a GPU when it starts.
-        replicas: 1
-        minReplicas: 1
+        replicas: 0
+        minReplicas: 0
         maxReplicas: 4
         rayStartParams: {}
         template:

@@ -1,6 +1,7 @@
 """Training runs, for tests."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -61,3 +62,12 @@ def config_file(config, folder):
     file = folder / "config.yaml"
     file.write_text(json.dumps(flatten(config)))
     return ["--config", str(file)]
+
+
+def submit(environment, *command):
+    """Gives what `ray job submit -- python COMMAND` printed."""
+    files = json.dumps({"working_dir": str(ROOT), "excludes": [".venv", ".git"]})
+    submission = ["ray", "job", "submit", "--runtime-env-json", files, "--", "python", *command]
+    job = subprocess.run(submission, env=environment, capture_output=True, text=True)
+    assert job.returncode == 0 and "succeeded" in job.stdout, job.stdout + job.stderr
+    return job.stdout

@@ -1,57 +1,80 @@
-import contextlib
 import os
-import signal
-import socket
-import subprocess
 import sys
-import tempfile
-import time
+from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
-from cluster.connection import loopback_environment
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-@contextlib.contextmanager
-def serving(command, environment, port):
-    """A server in a process group of its own, from when it listens on `port`."""
-    server = subprocess.Popen(command, env=environment, start_new_session=True)
-    try:
-        for _ in range(600):
-            assert server.poll() is None, f"{command} ended"
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.2)
-        yield
-    finally:
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
+from stylefnm_core import storage
+from tests.servers import (
+    Gate,
+    SecondNode,
+    free_port,
+    mlflow_server,
+    ray_start,
+    seaweedfs,
+    serving,
+)
 
 
 @pytest.fixture(scope="module")
 def ray_head():
-    """The environment for clients of a real `ray start --head` on loopback, with two CPUs."""
-    port, dashboard = free_port(), free_port()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | loopback_environment(Path(home)) | {"PATH": path}
-        command = (
-            f"ray start --head --block --num-cpus 2 --num-gpus 0 --temp-dir {home}/t --port {port} "
-            f"--dashboard-port {dashboard} --dashboard-agent-listen-port {free_port()}"
-        )
-        with serving(command.split(), environment, dashboard):
-            yield environment | {
-                "RAY_ADDRESS": f"127.0.0.1:{port}",
-                "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
-            }
+    with ray_start(cpus=2) as environment:
+        yield environment
+
+
+@pytest.fixture(scope="session")
+def seaweed():
+    with seaweedfs() as gate:
+        yield gate
+
+
+@pytest.fixture(scope="module")
+def store(seaweed):
+    """SeaweedFS, as this process's S3."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in seaweed.settings.items():
+            patch.setenv(name, value)
+        yield seaweed
+
+
+@pytest.fixture(scope="session")
+def tracking_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mlflow")
+    with mlflow_server(folder) as gate:
+        gate.folder = folder
+        yield gate
+
+
+@dataclass
+class Cluster:
+    environment: dict  # of the head and its clients
+    node: SecondNode
+    private: Path  # a folder that only the head sees
+    store: Gate
+    tracking: Gate
+    heads: str  # a prepared set in the store
+
+    def workers(self):
+        below = psutil.Process().children(recursive=True)
+        titles = ((p, p.as_dict(["cmdline"])["cmdline"]) for p in below if p.is_running())
+        return [process for process, title in titles if "RayTrainWorker" in "".join(title or ())]
+
+
+@pytest.fixture(scope="module")
+def cluster(store, tracking_server, heads, tmp_path_factory):
+    """Two nodes of one CPU each, a real store and a real tracking server."""
+    private = tmp_path_factory.mktemp("private")
+    storage.copy_folder(heads, "s3://store/heads")
+    settings = {
+        "MLFLOW_TRACKING_URI": tracking_server.url.replace("//", "//me:pa55word@"),
+        "RAY_health_check_period_ms": "1000",  # so that a dead node is missed sooner
+    }
+    with ray_start(cpus=1, **settings) as environment:
+        node = SecondNode(environment, private)
+        yield Cluster(environment, node, private, store, tracking_server, "s3://store/heads")
+        node.kill()
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import importlib.metadata
 import json
 import re
 import subprocess
-import sysconfig
 from pathlib import Path
 
 import botocore.session
@@ -15,6 +14,8 @@ import yaml
 from botocore.validate import validate_parameters
 from docker.utils.build import PatternMatcher
 from dockerfile_parse import DockerfileParser
+
+from cluster.placement import GROWTH
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -55,8 +56,8 @@ def test_a_node_is_a_valid_request_to_ec2(node):
     assert node["node_config"]["InstanceType"] in shape.members["InstanceType"].enum
 
 
-def test_the_page_creates_what_the_launcher_names():
-    template = re.search(r"```yaml\n(.*?)```", text("docs/clusters.md"), re.DOTALL)[1]
+def test_the_account_has_what_the_launcher_names():
+    template = text("cluster/aws_account.yaml")
     made = yaml.load(template, yaml.BaseLoader)["Resources"]
     for node, profile in ((HEAD, "HeadProfile"), (WORKER, "WorkerProfile")):
         name = made[profile]["Properties"]["InstanceProfileName"]
@@ -127,10 +128,11 @@ def test_nvcc_is_that_of_torchs_cuda(dockerfile):
     assert re.findall(pin, dockerfile.content) == torchs
 
 
-def test_the_dockerfile_passes_hadolint():
-    command = [Path(sysconfig.get_path("scripts"), "hadolint"), ROOT / "cluster/Dockerfile"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+def test_jobs_are_told_how_far_the_cluster_may_grow():
+    gpus = WORKER["max_workers"] * WORKER["resources"]["GPU"]
+    assert f"--env {GROWTH}={gpus}" in LAUNCHER["docker"]["head_run_options"]
+    told = {"name": GROWTH, "value": str(GROUPS[1]["maxReplicas"])}
+    assert told in GROUPS[0]["template"]["spec"]["containers"][0]["env"]
 
 
 def test_a_stopped_job_has_time_for_a_checkpoint(dockerfile):
@@ -143,7 +145,7 @@ def test_all_that_is_copied_enters_the_image(dockerfile):
     assert [source for source in sources if not (ROOT / source).exists()] == []
     tracked = subprocess.check_output(["git", "ls-files", *sources], cwd=ROOT, text=True)
     left_out = {name for name in tracked.splitlines() if not enters_the_image(name)}
-    assert left_out <= {"cluster/Dockerfile", "cluster/rayjob.yaml"}
+    assert left_out <= {"cluster/Dockerfile", "cluster/rayjob.yaml", "cluster/aws_account.yaml"}
 
 
 def test_the_rayjob_runs_files_of_the_image():

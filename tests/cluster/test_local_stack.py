@@ -1,18 +1,15 @@
-"""With no cluster configured: a private Ray, with S3 and an MLflow server where they are named."""
+"""With no cluster configured: a private Ray."""
 
 import ipaddress
-import os
 import subprocess
 import sys
 import time
 
 import psutil
 import pytest
-from mlflow import MlflowClient
 
 from stylefnm_core.data.manifest import Manifest
 from stylefnm_core.data.prepare import PrepareOptions, prepare
-from tests.cluster.conftest import free_port, serving
 from tests.runs import ROOT, TRAIN, config_file
 
 pytestmark = pytest.mark.slow
@@ -34,7 +31,7 @@ def is_loopback(address):
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
 
 
-def test_prepare_and_train_on_s3_with_a_tracking_server(s3, tiny_config, tmp_path):
+def test_prepare_and_train_on_s3_listen_on_loopback_alone(s3, tiny_config, tmp_path):
     data, out = "s3://faces/heads", "s3://faces/run"
     flags = f"heads 12 --photos 2 --shard-rows 6 --out {data}"
     subprocess.run([sys.executable, ROOT / "jobs/prepare.py", *flags.split()], check=True)
@@ -45,29 +42,15 @@ def test_prepare_and_train_on_s3_with_a_tracking_server(s3, tiny_config, tmp_pat
         (tmp_path / "local" / shards[-1].name).read_bytes()
     )
 
-    port = free_port()
-    server = (
-        f"-m mlflow server --host 127.0.0.1 --port {port} --workers 1 --backend-store-uri "
-        f"sqlite:///{tmp_path}/server.db --artifacts-destination {tmp_path}/artifacts"
-    )
-    quiet = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     changes = {"backend": "ray", "workers": 2, "wild": data, "normal": data, "checkpoint_every": 2}
     command = [*TRAIN, *config_file(tiny_config(changes), tmp_path), "--out", out]
-    with serving([sys.executable, *server.split()], quiet, port):
-        environment = os.environ | {"MLFLOW_TRACKING_URI": f"http://me:secret@127.0.0.1:{port}"}
-        addresses = set()
-        with open(tmp_path / "log", "w") as log:
-            job = subprocess.Popen(command, env=environment, cwd=tmp_path, stdout=log, stderr=log)
-            while job.poll() is None:
-                addresses |= listening(job.pid)
-                time.sleep(1)
-        printed = (tmp_path / "log").read_text()
-        assert job.returncode == 0 and "secret" not in printed, printed
-        client = MlflowClient(f"http://127.0.0.1:{port}")
-        (run,) = client.search_runs([client.get_experiment_by_name("stylefnm").experiment_id])
-        assert "model" in [item.path for item in client.list_artifacts(run.info.run_id)]
+    addresses = set()
+    with subprocess.Popen(command, cwd=tmp_path) as job:
+        while job.poll() is None:
+            addresses |= listening(job.pid)
+            time.sleep(1)
+    assert job.returncode == 0
     assert addresses and not [found for found in addresses if not is_loopback(found[0])]
     keys = {item["Key"] for item in s3.list_objects_v2(Bucket="faces", Prefix="run/")["Contents"]}
     assert {"run/model/bundle.json", "run/checkpoints/00000006/checkpoint.json"} <= keys
     assert "run/checkpoints/00000002/checkpoint.json" not in keys
-    assert not (tmp_path / "mlflow.db").exists()

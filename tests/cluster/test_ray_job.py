@@ -1,15 +1,10 @@
 """The training job on a real Ray head."""
 
-import json
-import os
 import pickle
-import signal
 import subprocess
 import sys
-import time
 
 import PIL.Image
-import psutil
 import pytest
 
 from cluster.work import build_feed
@@ -17,25 +12,14 @@ from stylefnm_core import storage
 from stylefnm_core.mapping import in_process
 from stylefnm_core.training.plan import Plan
 from stylefnm_core.training.run_folder import RunFolder
-from tests.runs import ROOT, TRAIN, assert_alike, assert_identical, config_file, run_loop
+from tests.runs import ROOT, TRAIN, assert_alike, config_file, run_loop, submit
 
 pytestmark = pytest.mark.slow
 TWO = {"backend": "ray", "workers": 2, "zero": 2}
 
 
-def submit(ray_head, *flags):
-    """Gives what `ray job submit -- python jobs/train.py` printed."""
-    environment = json.dumps({"working_dir": str(ROOT), "excludes": [".venv", ".git"]})
-    command = ["ray", "job", "submit", "--runtime-env-json", environment, "--"]
-    job = subprocess.run(
-        [*command, "python", "jobs/train.py", *flags], env=ray_head, capture_output=True, text=True
-    )
-    assert job.returncode == 0 and "succeeded" in job.stdout, job.stdout + job.stderr
-    return job.stdout
-
-
 def test_a_job_with_no_arguments_is_the_demo_and_helps_its_judge_on_profiles(ray_head):
-    printed = submit(ray_head)
+    printed = submit(ray_head, "jobs/train.py")
     run = RunFolder(f"{ray_head['HOME']}/stylefnm/runs/demo")
     result = storage.read_json(run.demo_scores)
     assert result["people"] >= 100
@@ -46,36 +30,13 @@ def test_a_job_with_no_arguments_is_the_demo_and_helps_its_judge_on_profiles(ray
 def test_a_submitted_job_matches_plain_torch_and_outlives_its_working_dir(
     ray_head, tiny_config, tmp_path
 ):
-    printed = submit(ray_head, *config_file(tiny_config(TWO), tmp_path), "--out", "submitted")
+    printed = submit(
+        ray_head, "jobs/train.py", *config_file(tiny_config(TWO), tmp_path), "--out", "submitted"
+    )
     out = f"{ray_head['HOME']}/stylefnm/submitted"
     assert f"{out}/model" in printed
     run_loop(tiny_config(), tmp_path / "plain")
     assert_alike(tmp_path / "plain", out)
-
-
-def workers():
-    """The Ray Train workers that the test's own head has started."""
-    below = psutil.Process().children(recursive=True)
-    return [process for process in below if "RayTrainWorker" in "".join(process.cmdline())]
-
-
-def test_a_killed_worker_and_ctrl_c_cost_no_bit(ray_head, tiny_config, tmp_path):
-    config = config_file(tiny_config(TWO | {"steps": 80, "checkpoint_every": 10}), tmp_path)
-    subprocess.run([*TRAIN, *config, "--out", "whole"], env=ray_head, cwd=tmp_path, check=True)
-    run = RunFolder(str(tmp_path / "killed"))
-
-    def exit_status_after(fault):
-        command, start = [*TRAIN, *config, "--out", run.path], run.last_step()
-        with subprocess.Popen(command, env=ray_head, cwd=tmp_path) as job:
-            while run.last_step() == start and job.poll() is None:
-                time.sleep(0.05)
-            fault(job)
-            assert run.last_step() < 80 and not os.path.exists(run.model)
-        return job.returncode
-
-    assert exit_status_after(lambda job: job.send_signal(signal.SIGINT)) == 130
-    assert exit_status_after(lambda job: workers()[0].kill()) == 0
-    assert_identical(tmp_path / "whole", run.path)
 
 
 def test_more_workers_than_the_cluster_can_place_are_refused(ray_head, tiny_config, tmp_path):

@@ -8,6 +8,7 @@ from stylefnm_core.data.batches import Loader
 from stylefnm_core.data.manifest import Manifest
 from stylefnm_core.data.prepare import PrepareOptions, prepare
 from stylefnm_core.data.sources import training_sources
+from stylefnm_core.errors import UserError
 from stylefnm_core.inference.redraw import embed_outputs, embed_rows
 from stylefnm_core.mapping import in_process
 from stylefnm_core.training.plan import Plan
@@ -77,3 +78,13 @@ def test_somebody_held_out_in_one_set_is_trained_on_in_none(heads, tmp_path):
     assert trained == people(heads, "train")
     assert sum(map(len, sources["wild"][0].rows)) == len(trained) < 17
     assert sources["wild"][0].weight == 2.5
+
+
+def test_a_set_opens_the_same_without_its_labels_and_not_without_a_shard(heads, tmp_path):
+    copy = str(shutil.copytree(heads, tmp_path / "copy", ignore=shutil.ignore_patterns("labels*")))
+    ours, theirs = (training_sources({"wild": [folder]}) for folder in (copy, heads))
+    np.testing.assert_equal(ours[0]["wild"][0].rows, theirs[0]["wild"][0].rows)
+    assert ours[1] == theirs[1]
+    next(tmp_path.glob("copy/shards/*")).unlink()
+    with pytest.raises(UserError, match="is missing"):
+        training_sources({"wild": [copy]})

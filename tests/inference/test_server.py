@@ -24,9 +24,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from jobs import export, serve
 from stylefnm_core.faces.templates import ARCFACE
 from tests.browser import visit
-from tests.cluster.conftest import free_port
 from tests.faces.photos import saved
 from tests.inference.models import ROOT, command, gap, pixels, register
+from tests.servers import free_port
 
 pytestmark = pytest.mark.slow
 QUEUE = 12

@@ -178,6 +178,8 @@ def test_an_out_that_holds_something_else_is_refused(finished, refused, flags, c
         ("--wild .", "holds no finished manifest"),
         ("--wild x:0", "not above 0"),
         ("--wild gs://bucket/x", "s3://"),
+        ("--wild s3://key:hush@bucket/x", "no key, password"),
+        ("--register a/b", "letters, digits"),
         ("--init nowhere", "nowhere does not exist"),
         ("--experts config.yaml", "config.yaml"),
         ("--experts vggface2", "github.com/ox-vgg"),

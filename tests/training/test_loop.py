@@ -108,7 +108,9 @@ def test_a_run_that_stays_non_finite_ends_without_saving(tiny_config, tmp_path, 
     assert RunFolder(str(tmp_path)).saved_steps() == []
 
 
-def test_a_half_written_checkpoint_is_passed_over_and_a_damaged_one_named(tiny_config, tmp_path, capsys):
+def test_a_half_written_checkpoint_is_passed_over_and_a_damaged_one_named(
+    tiny_config, tmp_path, capsys
+):
     run_loop(tiny_config(), tmp_path / "whole")
     run_loop(tiny_config({"steps": 4, "checkpoint_every": 2}), tmp_path / "killed")
     (tmp_path / "killed/checkpoints/00000004/checkpoint.json").unlink()
@@ -146,3 +148,10 @@ def test_init_starts_a_new_run_from_the_weights(tiny_config, tmp_path, parent):
     assert set(people) > set(old.lineage.people) and len(people) == len(old.lineage.people) + 4
     with pytest.raises(UserError, match=r"decoder\.latent 16, not 8"):
         run_loop(tiny_config(changes | {"decoder.latent": 8}), tmp_path / "other")
+
+
+def test_faces_encoded_as_they_are_drawn_teach_what_cached_ones_do(tiny_config, tmp_path):
+    run_loop(tiny_config(), tmp_path / "cached")
+    for steps in (3, 6):
+        run_loop(tiny_config({"cached_rows": 0, "steps": steps}), tmp_path / "drawn")
+    assert_alike(tmp_path / "cached", tmp_path / "drawn")
