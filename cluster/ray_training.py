@@ -16,10 +16,8 @@ from ray.train.v2._internal.execution.callback import ControllerCallback
 
 from cluster.mailbox import Mailbox
 from cluster.placement import Resources
-from cluster.ray_worker import BEGUN, Assignment, work_on
+from cluster.ray_worker import BEGUN, SAVED, Assignment, work_on
 from cluster.rendezvous import Rendezvous
-from cluster.shelves import shared_shelves
-from cluster.streaming import STEPS_A_BLOCK
 from cluster.work import Work
 from stylefnm_core import storage
 from stylefnm_core.errors import Halted, UserError, warn
@@ -110,6 +108,8 @@ def train_on_ray(
     needs: Resources,
     report: Callable[[Report], None],
     stopping: Callable[[], bool],
+    *,
+    saved: Callable[[], object] = bool,
     runs: int = 1,
 ) -> None:
     """Train to the last step, or to a checkpoint once `stopping` says so.
@@ -117,8 +117,8 @@ def train_on_ray(
     A report with no scalars says that the workers have begun. `runs` share the nodes' cores.
     """
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    mailbox, begun, deadline, warned = Mailbox(), False, None, set()
-    assignment = Assignment(work, mailbox, shared_shelves(work.feed, 4 * STEPS_A_BLOCK), runs)
+    mailbox, begun, deadline, warned = Mailbox(), False, None, set[str]()
+    assignment = Assignment(work, mailbox, runs)
     with contextlib.closing(_letters(assignment, needs)) as letters:  # type: ignore[type-var]
         for letter in letters:
             if isinstance(letter, UserError):
@@ -129,6 +129,8 @@ def train_on_ray(
             elif isinstance(letter, Warning) and str(letter) not in warned:
                 warned.add(str(letter))  # every worker may send it
                 warn(str(letter))
+            elif letter == SAVED:
+                saved()
             elif letter == BEGUN:
                 step = work.plan.run.last_step()
                 if begun:

@@ -3,7 +3,7 @@
 import functools
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,29 +13,29 @@ import torch
 import torch.distributed as dist
 
 from cluster.mailbox import Mailbox
-from cluster.streaming import stream
+from cluster.shelves import WORKERS_A_SHELF, new_shelf
+from cluster.streaming import STEPS_A_BLOCK, stream
 from cluster.work import Work
 from stylefnm_core import errors
+from stylefnm_core.data.batches import Feed
 from stylefnm_core.training.hardware import tune_process
 from stylefnm_core.training.loop import Hooks, train
 
-BEGUN = "begun"
+BEGUN, SAVED = "begun", "saved"
 
 
 @dataclass(frozen=True)
 class Assignment:
     work: Work
     mailbox: Mailbox  # the driver alone talks to the terminal and to MLflow
-    shelves: Sequence[Any]
     runs: int  # how many train on these nodes at once
 
 
-def _stopping(mailbox: Mailbox) -> Callable[[], bool]:
-    """The first worker's answer, for all. It goes by gloo, so that nobody waits for a GPU."""
+def _stopping(mailbox: Mailbox, group: Any) -> Callable[[], bool]:
+    """The first worker's answer, for all."""
     is_asked = mailbox.stop_watcher()
     if dist.get_world_size() == 1:
         return is_asked
-    group = dist.new_group(backend="gloo")
 
     def agreed() -> bool:
         answer = torch.tensor(int(dist.get_rank() == 0 and is_asked()))
@@ -43,6 +43,17 @@ def _stopping(mailbox: Mailbox) -> Callable[[], bool]:
         return bool(answer)
 
     return agreed
+
+
+def _shelves(feed: Feed, group: Any) -> list[Any]:
+    """They stand beside the workers, and end with them. One worker needs none."""
+    if dist.get_world_size() == 1:
+        return []
+    keeps_one = dist.get_rank() % WORKERS_A_SHELF == 0
+    own = new_shelf(feed, 4 * STEPS_A_BLOCK) if keeps_one else None
+    shelves: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(shelves, own, group)
+    return shelves[::WORKERS_A_SHELF]
 
 
 def work_on(settings: dict[str, ray.ObjectRef]) -> None:
@@ -65,12 +76,15 @@ def work_on(settings: dict[str, ray.ObjectRef]) -> None:
             tune_process(work.plan.config, device)
         for warning in raised:  # such as a failed kernel build
             errors.warn(str(warning.message))
-        hooks = Hooks(work.validate, mailbox.post, _stopping(mailbox))
+        hosts = dist.new_group(backend="gloo")  # so that talking never waits for a GPU
+        shelves = _shelves(work.feed, hosts)
+        stopping = _stopping(mailbox, hosts)
+        hooks = Hooks(work.validate, mailbox.post, lambda _: mailbox.post(SAVED), stopping)
         if rank == 0:
             mailbox.post(BEGUN)
         train(
             work.plan,
-            functools.partial(stream, work.feed, rank, shelves=assignment.shelves),
+            functools.partial(stream, work.feed, rank, shelves=shelves),
             hooks,
             device,
             rank=rank,

@@ -57,7 +57,7 @@ def check_reach(addresses: Iterable[str]) -> None:
         remote = storage.is_remote(address)
         if not remote and most_gpus() and not _is_networked(address):
             raise UserError(f"{address} is on this node's own disk, and nodes will join. {REMEDY}")
-        with _landmark(address) if others else contextlib.nullcontext() as landmark:
+        with _landmark(address) if others else contextlib.nullcontext("") as landmark:
             answers = [
                 ray.remote(num_cpus=0, label_selector={"ray.io/node-id": node["NodeID"]})(
                     _sees

@@ -8,7 +8,7 @@ import importlib.util
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from cluster.registration import register
@@ -20,9 +20,11 @@ from stylefnm_core.errors import UserError, warn
 from stylefnm_core.formats import Damaged, Format
 from stylefnm_core.outages import no_waiting
 from stylefnm_core.training.loop import Report
+from stylefnm_core.training.run_folder import RunFolder
 
 STATE = Format("mlflow", 1, "")
-LONGEST_PAUSE, LAST_WAIT, FIRST_WAIT = 20, 20, 30  # seconds
+LONGEST_PAUSE, LAST_WAIT, FIRST_WAIT, LONGEST_UPLOAD = 20, 20, 30, 300  # seconds
+BACKLOG = 10  # entries; more mean a server that hangs, and has yet to fail
 
 
 def open_tracker(home: str) -> Tracker | None:
@@ -79,7 +81,7 @@ class Record:
             if self.tracker and self.unsent and not self._sender:
                 self._sender = threading.Thread(target=self._send_all, daemon=True)
                 self._sender.start()
-        if self._failing:
+        if self._failing or len(self.unsent) > BACKLOG:
             self._store()
 
     def begin(self, config: Config | None = None) -> None:
@@ -99,7 +101,9 @@ class Record:
             self.add("model", name, run, steps)
 
     @contextlib.contextmanager
-    def running(self, config: Config | None = None) -> Iterator[None]:
+    def running(
+        self, config: Config | None = None, nested: Iterable["Record"] = ()
+    ) -> Iterator[None]:
         self.begin(config)
         status = "FAILED"
         try:
@@ -110,21 +114,25 @@ class Record:
             raise
         finally:
             self.add("status", status)
-            self.flush(time.monotonic() + LAST_WAIT * (status == "FINISHED"))
+            self._flush([self, *nested], patiently=status == "FINISHED")
 
-    def flush(self, deadline: float) -> None:
-        """Wait until all is sent, or until something fails after `deadline`."""
-        self._deadline = deadline
-        self.add()
-        self._store()
-        self._hurry.set()
-        if sender := self._sender:
-            sender.join()
-        self._store()
-        if self.unsent and self.tracker:
+    def _flush(self, records: Sequence["Record"], *, patiently: bool) -> None:
+        """Wait until all is sent, or something still fails after a while, or the server hangs."""
+        now = time.monotonic()
+        for record in records:
+            record._deadline = now + LAST_WAIT * patiently
+            record.add()
+            record._store()
+            record._hurry.set()
+        for record in records:
+            if sender := record._sender:
+                longest = LONGEST_UPLOAD if patiently else LONGEST_PAUSE
+                sender.join(max(0, now + longest - time.monotonic()))
+            record._store()
+        if (count := sum(len(record.unsent) for record in records)) and self.tracker:
             warn(
-                f"MLflow at {self.tracker.address} lacks {len(self.unsent)} entries, which wait in "
-                f"{STATE.index(self.folder)}. The same command sends them."
+                f"MLflow at {self.tracker.address} lacks {count} entries, which wait in "
+                f"{self.folder}. The same command sends them."
             )
 
     def _store(self, *, always: bool = False) -> None:
@@ -197,12 +205,13 @@ class Record:
 
     def _send_checkpoint(self, tracker: Tracker, run: str) -> None:
         """Whichever is the newest by now."""
-        from stylefnm_core.training.run_folder import RunFolder
-
         with tempfile.TemporaryDirectory() as copy:
             storage.copy_folder(RunFolder(run).checkpoint(RunFolder(run).last_step()), copy)
             tracker.client.log_artifacts(self.id, copy, "checkpoint")
 
     def _send_model(self, tracker: Tracker, name: str, run: str, steps: int) -> None:
+        if RunFolder(run).finished_steps() != steps:
+            warn(f"The model of step {steps} was trained further before it could be registered.")
+            return
         self.registered[f"{name}/{steps}"] = register(tracker.client, str(self.id), name, run)
         self._store(always=True)

@@ -22,7 +22,7 @@ def code_version() -> str:
         for file in sorted((ROOT / package).rglob("*")):
             if file.suffix in (".py", ".cu", ".cuh", ".h"):
                 digest.update(file.read_bytes())
-    release = next(importlib.metadata.distributions(name="stylefnm"), None)
+    release = next(iter(importlib.metadata.distributions(name="stylefnm")), None)
     return f"{release.version if release else 'uninstalled'}+{digest.hexdigest()[:12]}"
 
 
@@ -40,7 +40,7 @@ def _describe(folder: str, run_id: str, *, takes_photos: bool) -> None:
             ColSpec("binary", "image", required=False),
             ColSpec("double", "identity", required=False),
         ]
-        model.signature = ModelSignature(Schema([ColSpec("binary")]), Schema(results))
+        model.signature = ModelSignature(Schema([ColSpec("binary")]), Schema([*results]))
         add_to_model(model, "cluster.pyfunc")
     model.save(f"{folder}/MLmodel")
 

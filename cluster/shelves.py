@@ -10,29 +10,23 @@ from typing import Any
 
 import ray
 
+from cluster.connection import on_this_node
 from stylefnm_core.data.batches import Face, Feed, Shelf, Wanted
 
 WORKERS_A_SHELF = 2
 
 
-def shared_shelves(feed: Feed, steps_apart: int) -> list[Any]:
-    """For loaders that are up to so many steps apart. One worker needs none."""
+def new_shelf(feed: Feed, steps_apart: int) -> Any:
+    """One on this node, with room for loaders that are up to so many steps apart."""
     config = feed.config
-    if config.workers == 1:
-        return []
-    count = math.ceil(config.workers / WORKERS_A_SHELF)
     shards_a_step = max(
         getattr(config.batch, role) * sum(map(bool, map(len, s.rows))) / sum(map(len, s.rows))
         for role, sources in feed.sources.items()
         for s in sources
     )
-    # A shelf holds only a cache, so one that is lost with its node starts again anywhere.
-    shelf = ray.remote(
-        num_cpus=0, scheduling_strategy="SPREAD", max_restarts=-1, max_task_retries=-1
-    )(Shelf)
-    return [
-        shelf.remote(feed, math.ceil(steps_apart * shards_a_step / count)) for _ in range(count)
-    ]
+    spare = math.ceil(steps_apart * shards_a_step / math.ceil(config.workers / WORKERS_A_SHELF))
+    here = ray.remote(num_cpus=0, label_selector=on_this_node(), scheduling_strategy="DEFAULT")
+    return here(Shelf).remote(feed, spare)
 
 
 def take_from(shelves: Sequence[Any], wanted: Wanted) -> list[Face]:

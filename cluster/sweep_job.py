@@ -6,12 +6,13 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cluster.connection import cluster_address
 from cluster.mapping import LazyRay
 from cluster.placement import runs_at_once, this_machine, whole_cluster, worker_needs
 from cluster.reach import check_reach
-from cluster.record import LAST_WAIT, Record, identity_of, open_tracker
+from cluster.record import Record, identity_of, open_tracker
 from cluster.stopping import Stop
 from cluster.sweep_inputs import Inputs, open_inputs
 from cluster.tracking import Identity
@@ -81,14 +82,13 @@ def sweep_job(
         if not SWEEP.is_at(out):
             SWEEP.write(out, {"id": uuid.uuid4().hex, "scoring": scoring})
         whole = Identity(SWEEP.read(out)["id"], out.rpartition("/")[2], scoring, {"out": out})
-        record, records = Record(tracker, out, whole), {}
-        stack.enter_context(record.running())
+        record, records = Record(tracker, out, whole), dict[str, Record]()
+        stack.enter_context(record.running(nested=records.values()))
         for trial in trials:
             trial.load()
             own = identity_of(trial.run.claim(identities[trial.name]), trial.run.path, trial.config)
             own = replace(own, name=trial.title, parent=whole)
             records[trial.name] = Record(tracker, trial.run.path, own)
-        stack.callback(_flush, records)
         inputs = inputs or open_inputs(trials, real)
         keeper = _Keeper(inputs, f"validation/{space.objective}", records, progress)
 
@@ -97,7 +97,7 @@ def sweep_job(
 
             from cluster.tuning import Entry, Halving, run_trials
 
-            works = {}
+            works: dict[str, Any] = {}
             for each in inputs:
                 feed = feed_on_ray(each.plan, needs[each.trials[0].name], progress)
                 work = connected.put(Work(each.plan, feed, each.validate))
@@ -124,14 +124,6 @@ def sweep_job(
     registered = records[best.name].registered.get(f"{base.register}/{best.config.steps}")
     tracking = f"run {record.id} in {tracker.address}" if tracker and record.id else None
     return Outcome(trials, files, inputs[0].method, tracking, registered)
-
-
-def _flush(records: dict[str, Record]) -> None:
-    deadline = time.monotonic() + LAST_WAIT
-    for record in records.values():
-        record.add()
-    for record in records.values():
-        record.flush(deadline)
 
 
 def _check_settings(space: Space, trials: Sequence[Trial]) -> None:
@@ -210,6 +202,6 @@ class _Keeper:
         inputs, last = self.inputs[trial.name], trial.config.steps
         plan = inputs.plan.for_run(trial.config, trial.run)
         bundle = final_bundle(plan)
-        if last not in trial.scores:  # it was killed between its last checkpoint and its score
+        if last not in trial.scores:  # the sweep was killed while that score was on its way
             self.report(trial, validated(Report(last), plan, inputs.validate, bundle.decoder))
         save_model(plan, bundle)

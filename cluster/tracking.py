@@ -12,6 +12,7 @@ from typing import Any
 from stylefnm_core.errors import UserError
 
 EXPERIMENT = "stylefnm"
+DATABASES = "sqlite|postgresql|mysql|mssql"  # with no server to say where files go
 OUTAGES = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE")  # the client's words for no answer
 
 
@@ -51,10 +52,9 @@ class Identity:
 class Tracker:
     def __init__(self, home: str) -> None:
         """Without MLFLOW_TRACKING_URI, everything is kept in the folder `home`."""
-        configured = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = configured or f"sqlite:///{home}/mlflow.db"
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home}/mlflow.db"
         self.address = re.sub(r"(?<=//).*@|\?.*", "", self.uri)
-        self._artifacts = None if configured else f"{home}/mlruns"
+        self._artifacts = f"{home}/mlruns" if re.match(DATABASES, self.uri) else None
         self._name = os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
         self._experiment: str | None = None
         self._one_at_a_time = threading.RLock()

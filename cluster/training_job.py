@@ -79,8 +79,9 @@ def training_job(config: Config, out: str, home: str, progress: Callable[..., No
             outcome.scalars |= news.scalars
             progress("Training", news.step, config.steps, _note(outcome.scalars))
             record.report(news)
-            if news.checkpoint:
-                record.add("checkpoint", run.path)
+
+        def saved(*_: object) -> None:
+            record.add("checkpoint", run.path)
 
         if not finished:
             run.tidy(whole if run.last_step() == newest else run.last_whole()[0])
@@ -98,9 +99,9 @@ def training_job(config: Config, out: str, home: str, progress: Callable[..., No
                 if with_ray:
                     from cluster.ray_training import train_on_ray
 
-                    train_on_ray(work, needs, report, stop.is_asked)
+                    train_on_ray(work, needs, report, stop.is_asked, saved=saved)
                 else:
-                    hooks = Hooks(work.validate, report, stop.is_asked)
+                    hooks = Hooks(work.validate, report, saved, stop.is_asked)
                     train(plan, functools.partial(map, Loader(feed, 0)), hooks, device)
             outcome.demo = _finish(plan, DEMO_HEADS in config.wild, record)
         if config.register:

@@ -23,6 +23,7 @@ from stylefnm_core.training.loop import Diverged, Report
 SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow has the record
     "RAY_AIR_NEW_OUTPUT": "0",  # which prints tables even at verbose=0
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # most reports have no score
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # it would end trials without a checkpoint
 }
 
@@ -51,7 +52,7 @@ def _run_trial(
 
     try:
         work = ray.get(entry.work).for_run(entry.trial.config, entry.trial.run)
-        train_on_ray(work, entry.needs, report, stopping, runs)
+        train_on_ray(work, entry.needs, report, stopping, runs=runs)
         status, cause = "unfinished" if stopping() else "finished", ""
     except UserError as error:
         status, cause = "diverged" if isinstance(error, Diverged) else "failed", str(error)
@@ -66,6 +67,7 @@ class _Relay(tune.Callback, tune.Stopper):
     ) -> None:
         self.trials, self.listener, self.stopping = trials, listener, stopping
         self.mailbox, self.training = Mailbox(), set[int]()
+        self.failure: UserError | None = None  # raised in here, Tune would make a traceback of it
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune saves its callbacks for a restore that is never asked of it
@@ -76,16 +78,23 @@ class _Relay(tune.Callback, tune.Stopper):
     def stop_all(self) -> bool:
         if self.stopping():
             self.mailbox.ask_to_stop()
-        return self.stopping() and not self.training
+        return bool(self.failure) or (self.stopping() and not self.training)
+
+    def _tell(self, tell: Callable[..., None], tuned: Any, *news: Any) -> None:
+        try:
+            if not self.failure:
+                tell(self.trials[tuned.config["number"]], *news)
+        except UserError as error:
+            self.failure = error
 
     def _end(self, tuned: Any, status: Status, cause: str = "") -> None:
         self.training.discard(tuned.config["number"])
-        self.listener.end(self.trials[tuned.config["number"]], status, cause)
+        self._tell(self.listener.end, tuned, status, cause)
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:  # type: ignore[override]
         if "news" in result:
-            self.training.add(number := trial.config["number"])
-            self.listener.report(self.trials[number], Report(**json.loads(result["news"])))
+            self.training.add(trial.config["number"])
+            self._tell(self.listener.report, trial, Report(**json.loads(result["news"])))
         else:
             self._end(trial, result["status"], result["cause"])
 
@@ -149,3 +158,5 @@ def run_trials(
                 storage_path=scratch, verbose=0, callbacks=[relay], stop=relay
             ),
         ).fit()
+    if relay.failure:
+        raise relay.failure

@@ -16,7 +16,7 @@ def run(command: Callable[[], None]) -> None:
         command()
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.status)
+        sys.exit(error.exit_status)
     except KeyboardInterrupt as stop:
         print("Stopped. The same command continues from here.", file=sys.stderr)
         sys.exit(143 if isinstance(stop, Terminated) else 130)

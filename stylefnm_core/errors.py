@@ -10,13 +10,13 @@ listeners: list[Callable[[str], object]] = []  # for warnings, where nobody read
 class UserError(Exception):
     """A mistake that the user can fix. The message names the thing, the cause and the remedy."""
 
-    status = 2
+    exit_status = 2
 
 
 class Halted(UserError):
     """The command was right, but its work cannot go on."""
 
-    status = 1
+    exit_status = 1
 
 
 class Terminated(KeyboardInterrupt):

@@ -7,6 +7,7 @@ import os
 import re
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -122,8 +123,13 @@ def write(address: str, data: bytes) -> None:
     """Write whole or not at all: by rename on a disk, and by its nature on S3."""
 
     def upload(system: fs.FileSystem, path: str) -> None:
-        with system.open_output_stream(path, compression=None) as stream:
-            stream.write(data)
+        def send() -> None:
+            with system.open_output_stream(path, compression=None) as stream:
+                stream.write(data)
+
+        # Ctrl-C reaches only the main thread. There, it would make Arrow commit an empty object.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(send).result()
 
     def rename(_: fs.FileSystem, path: str) -> None:
         draft = Path(path).with_name(uuid.uuid4().hex + UNFINISHED)

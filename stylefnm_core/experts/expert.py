@@ -62,19 +62,22 @@ class Expert(nn.Module):
         """Unit-length float32 features of N,3,H,W RGB crops in [-1, 1]."""
         return F.normalize(_in_batches(self.network, self._scaled(crops), self._torch_batch))
 
-    @torch.no_grad()
     def embed(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Unit-length features of N,H,W,3 RGB crops, without gradients and in full precision."""
+        return self.embed_pixels(torch.tensor(np.ascontiguousarray(crops))).cpu().numpy()
+
+    @torch.no_grad()
+    def embed_pixels(self, crops: Tensor) -> Tensor:
+        """The same, left on the expert's device."""
         device = self.gain.device
         run, step = self._run_onnx, self._file_batch or CPU_BATCH
         if device.type != "cpu":
             run, step = self.forward, DEVICE_BATCH
-        features = np.empty((len(crops), self.size), np.float32)
+        features = torch.empty(len(crops), self.size, dtype=torch.float32, device=device)
         with torch.autocast(device.type, enabled=False):
             for start in range(0, len(crops), step):
-                pixels = torch.from_numpy(np.array(crops[start : start + step])).to(device)
-                batch = pixels.permute(0, 3, 1, 2) / 127.5 - 1
-                features[start : start + step] = run(batch).cpu().numpy()
+                pixels = crops[start : start + step].to(device)
+                features[start : start + step] = run(pixels.permute(0, 3, 1, 2) / 127.5 - 1)
         return features
 
     def save(self, folder: str) -> dict[str, Any]:

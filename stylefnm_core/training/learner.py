@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import cast
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
@@ -81,14 +80,7 @@ class Learner:
     def step(self, share: Mapping[str, NDArray]) -> int:
         """Learn from this worker's share of a batch. Gives how many faces all workers used."""
         config, pieces = self.config, self.config.batch.accumulate
-        chunks = {}
-        for name, array in self._encoded(share).items():
-            tensor = torch.tensor(array)
-            if self.device.type == "cuda":  # from unpinned memory, a copy waits for the last step
-                tensor = tensor.pin_memory().to(self.device, non_blocking=True)
-            chunks[name] = (from_pixels(tensor) if name.endswith("images") else tensor).chunk(
-                pieces
-            )
+        chunks = {name: tensor.chunk(pieces) for name, tensor in self._tensors(share).items()}
         parts = [
             Part(
                 {name: chunk[piece] for name, chunk in chunks.items()},
@@ -106,14 +98,18 @@ class Learner:
         self._move_average()
         return faces * config.parts
 
-    def _encoded(self, share: Mapping[str, NDArray]) -> dict[str, NDArray]:
-        """A set too large for the cache of features comes as each expert's crops."""
-        share = dict(share)
+    def _tensors(self, share: Mapping[str, NDArray]) -> dict[str, Tensor]:
+        tensors = {}
+        for name, array in share.items():
+            tensor = torch.tensor(array)
+            if self.device.type == "cuda":  # from unpinned memory, a copy waits for the last step
+                tensor = tensor.pin_memory().to(self.device, non_blocking=True)
+            tensors[name] = from_pixels(tensor) if name.endswith("images") else tensor
         for role, forms in self.config.inputs.items():
-            if "features" in forms and f"{role}_features" not in share:
-                each = [e.embed(share.pop(f"{role}_crops_{e.key}")) for e in self.experts]
-                share[f"{role}_features"] = np.hstack(each)
-        return share
+            if "features" in forms and f"{role}_features" not in share:  # too many to cache
+                each = [e.embed_pixels(tensors.pop(f"{role}_crops_{e.key}")) for e in self.experts]
+                tensors[f"{role}_features"] = torch.cat(each, dim=1)
+        return tensors
 
     def _learn(self, parts: Sequence[Part], agenda: Agenda, later: Later) -> int:
         mixed = self.dtype != torch.float32

@@ -6,6 +6,7 @@ A file that stops changing is a dead driver's. No two machines' clocks are ever 
 import contextlib
 import itertools
 import os
+import re
 import socket
 import threading
 import time
@@ -18,18 +19,19 @@ from stylefnm_core.errors import Halted, UserError
 from stylefnm_core.outages import no_waiting
 
 FOLDER = "drivers"
+OWN_FILE = re.compile(rf"{FOLDER}/[0-9a-f]{{32}}\.json")
 BEAT, SILENCE = 2, 12  # seconds
 
 
 def holds_other_files(folder: str) -> bool:
-    files = () if storage.is_file(folder) else storage.files(folder)
-    return storage.is_file(folder) or any(not name.startswith(f"{FOLDER}/") for name in files)
+    return storage.is_file(folder) or not all(map(OWN_FILE.fullmatch, storage.files(folder)))
 
 
 def _others(folder: str, own: str) -> dict[str, dict[str, Any]]:
     found = {}
     for name in storage.files(storage.join(folder, FOLDER)):
-        if (address := storage.join(folder, FOLDER, name)) != own:
+        address = storage.join(folder, FOLDER, name)
+        if address != own and OWN_FILE.fullmatch(f"{FOLDER}/{name}"):
             try:
                 found[address] = storage.read_json(address)
             except FileNotFoundError:

@@ -30,13 +30,13 @@ class Report:
     step: int
     scalars: dict[str, float] = field(default_factory=dict)
     samples: str | None = None
-    checkpoint: str | None = None
 
 
 @dataclass(frozen=True)
 class Hooks:
     validate: Validate  # on the first worker only
     report: Callable[[Report], None]  # likewise
+    saved: Callable[[str], object] = str  # likewise, with each checkpoint's folder
     stopping: Callable[[], bool] = bool  # on each worker after each step, and they must agree
 
 
@@ -82,18 +82,18 @@ def train(
                 f"Each of the {streak} steps up to {learner.clock} had an update that was not "
                 "finite, and was skipped. Lower --adam.rate, or use --precision fp32."
             )
-        state = learner.state() if saves else None
-        if rank == 0:
-            if state:
-                try:
-                    report.checkpoint = save_checkpoint(plan, state)
-                except FloatingPointError as error:
-                    raise Diverged(f"{error} Lower --adam.rate.") from error
-                plan.run.prune(saved, learner.clock)
-                saved = learner.clock
+        if rank == 0:  # before the checkpoint, after which a kill would not repeat this step
             if due(config.validate_every):
                 report = validated(report, plan, hooks.validate, learner.average)
             hooks.report(report)
+        if saves and (state := learner.state()) and rank == 0:
+            try:
+                folder = save_checkpoint(plan, state)
+            except FloatingPointError as error:
+                raise Diverged(f"{error} Lower --adam.rate.") from error
+            plan.run.prune(saved, learner.clock)
+            saved = learner.clock
+            hooks.saved(folder)
         if stop:
             return
         images, logged_time = 0, time.perf_counter()

@@ -17,7 +17,7 @@ from tests.servers import SECRET, kill_tree, wait_for
 
 pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("STYLEFNM_TEST_KILLS", "2"))
-STEPS = max(120, 40 * KILLS)
+STEPS = max(140, 25 * KILLS)
 
 
 class Job:
@@ -101,6 +101,7 @@ def test_a_killed_worker_a_killed_node_and_outages_cost_no_bit(cluster, new_job,
         wait_for(lambda: job.printed.count("A worker was lost") == 2)
         job.await_checkpoint()
     with cluster.store.shut():
+        assert job.process.poll() is None
         time.sleep(30)
     job.await_end()
     assert "s3://store does not answer" in job.printed and "Entries will wait" in job.printed

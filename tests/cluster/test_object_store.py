@@ -89,13 +89,13 @@ def test_four_workers_read_less_than_twice_what_they_train_on(
 ):
     code = """
 import pickle, sys, ray
-from cluster.shelves import shared_shelves
+from cluster.shelves import new_shelf
 from cluster.streaming import BlockLoader
 ray.init()
 feed = pickle.load(sys.stdin.buffer)
-shelves = shared_shelves(feed, 32)
+shelves = [new_shelf(feed, 32) for _ in range(2)]
 loaders = [BlockLoader(feed, rank, 128, shelves).loader for rank in range(4)]
-blocks = [[loader.block(range(step, step + 32)) for loader in loaders] for step in range(0, 128, 32)]
+blocks = [[loader.block(range(at, at + 32)) for loader in loaders] for at in range(0, 128, 32)]
 open(sys.argv[1], "wb").write(pickle.dumps(blocks[-1][3]))
 """
     folder, crop_bytes = large

@@ -35,18 +35,20 @@ def test_of_drivers_that_start_together_exactly_one_stays(tmp_path):
 @pytest.mark.parametrize("content", ['{"holds": true}', ""])
 def test_a_silent_driver_is_taken_for_dead(tmp_path, monkeypatch, content):
     monkeypatch.setattr(lease, "SILENCE", 0.3)
-    (dead := tmp_path / lease.FOLDER / "dead.json").parent.mkdir()
+    (dead := tmp_path / lease.FOLDER / f"{0:032}.json").parent.mkdir()
     dead.write_text(content)
     assert not lease.holds_other_files(str(tmp_path))
+    (photo := dead.with_name("anna.jpg")).write_text("somebody's own")
+    assert lease.holds_other_files(str(tmp_path))
     with lease.lease(str(tmp_path), print):
-        assert not dead.exists()
+        assert photo.exists() and not dead.exists()
 
 
 def test_a_driver_that_was_taken_for_dead_stops(tmp_path):
     lost = threading.Event()
     with pytest.raises(Halted, match="taken"), lease.lease(str(tmp_path), lost.set):
         (own,) = tmp_path.rglob("*.json")
-        own.with_name("other.json").write_text("{}")
+        own.with_name(f"{0:032}.json").write_text("{}")
         while not lost.is_set():
             own.unlink(missing_ok=True)
             time.sleep(0.01)
