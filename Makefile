@@ -7,8 +7,8 @@ demo test quick lint: export PATH := $(BIN):$(PATH)
 demo: .venv/installed  ## train on rendered heads; needs no data or weights
 	$(BIN)/python jobs/train.py demo --out runs/demo
 
-test: .venv/installed
-	$(BIN)/pytest
+test: .venv/installed  ## in two processes, whose threads must not spin on each other's core
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 quick: .venv/installed  ## the tests that start no cluster, compiler or browser
 	$(BIN)/pytest -m "not slow"

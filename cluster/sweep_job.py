@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -90,6 +91,10 @@ def sweep_job(
             own = replace(own, name=trial.title, parent=whole)
             records[trial.name] = Record(tracker, trial.run.path, own)
         inputs = inputs or open_inputs(trials, real)
+        # Tune needs a working directory to the end. A second node on this machine replaces the
+        # copy that Ray makes for --working-dir.
+        os.makedirs(home, exist_ok=True)
+        os.chdir(home)
         keeper = _Keeper(inputs, f"validation/{space.objective}", records, progress)
 
         if due := [trial for trial in trials if trial.is_due]:

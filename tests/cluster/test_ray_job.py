@@ -18,8 +18,8 @@ pytestmark = pytest.mark.slow
 TWO = {"backend": "ray", "workers": 2, "zero": 2}
 
 
-def test_a_job_with_no_arguments_is_the_demo_and_helps_its_judge_on_profiles(ray_head):
-    printed = submit(ray_head, "jobs/train.py")
+def test_a_job_with_no_preset_is_the_demo_and_helps_its_judge_on_profiles(ray_head):
+    printed = submit(ray_head, "jobs/train.py", "--steps", "900")  # most of `make demo`'s 1,400
     run = RunFolder(f"{ray_head['HOME']}/stylefnm/runs/demo")
     result = storage.read_json(run.demo_scores)
     assert result["people"] >= 100
