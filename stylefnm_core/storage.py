@@ -45,8 +45,9 @@ def join(address: str, *names: str) -> str:
 
 @functools.cache
 def _bucket(name: str) -> fs.FileSystem:
+    uri = f"{S3}{name}?allow_delayed_open=true"  # a small file is then one request, not three
     try:
-        return outlasting(S3 + name, lambda: fs.FileSystem.from_uri(S3 + name)[0])
+        return outlasting(S3 + name, lambda: fs.FileSystem.from_uri(uri)[0])
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(f"Cannot reach {S3}{name}: {error}. Check the AWS settings.") from error
 

@@ -64,6 +64,8 @@ def tiny_config(heads, recognizers):
         "decoder.widths": [12, 8, 8, 6],
         "decoder.latent": 16,
         "critics.widths": [4, 6],
+        "loss.identity": 1.5,
+        "loss.pixel": 15,
         "loss.warmup": 1,
         "loss.path_length": 0.5,
         "loss.penalty_every": 2,

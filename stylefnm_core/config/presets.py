@@ -40,8 +40,8 @@ def small() -> Config:
         ),
         critics=CriticConfig(widths=(16, 32, 48, 64, 64)),
         loss=LossConfig(
-            identity=1.5,
-            pixel=15,
+            identity=4,  # these two are the winner of tune_spaces/small_grid.yaml
+            pixel=5,
             symmetry=1,
             adversarial=0.7,
             form="logistic",
@@ -71,7 +71,7 @@ def demo() -> Config:
         batch=BatchConfig(wild=4, normal=8),
         decoder=replace(base.decoder, widths=(96, 96, 64, 32, 16)),
         critics=CriticConfig(widths=(16, 32, 32, 32)),
-        loss=replace(base.loss, warmup=800, adversarial=0.2),
+        loss=replace(base.loss, identity=1.5, pixel=15, warmup=800, adversarial=0.2),
     )
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from jobs.train import configure
 from stylefnm_core.config import PRESETS, Config, flatten, override, preset
+from stylefnm_core.config.yaml_file import read_overrides
 from stylefnm_core.errors import UserError
 
 CLEAN = "steps: 1000\nwild: [a b, c]\nadam:\n  rate: 0.001\ndecoder:\n  widths: [8, 8, 4, 4]\n"
@@ -12,7 +13,7 @@ CLEAN = "steps: 1000\nwild: [a b, c]\nadam:\n  rate: 0.001\ndecoder:\n  widths: 
 
 def from_file(tmp_path, content):
     (tmp_path / "c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return override(preset("small")(str(tmp_path / "c.yaml")))
+    return override(preset("small"), read_overrides(str(tmp_path / "c.yaml")))
 
 
 @pytest.mark.parametrize("name", PRESETS)
