@@ -52,7 +52,7 @@ def build_feed(
         role: sources
         for role, sources in plan.sources.items()
         if "features" in config.inputs[role]
-        and all(sum(map(len, source.rows)) <= config.cached_rows for source in sources)
+        and all(source.manifest.size <= config.cached_rows for source in sources)
     }
     sources = [source for listed in cached.values() for source in listed]
     caches = {s.manifest.folder: cache_folder(s.manifest, plan.run.path) for s in sources}

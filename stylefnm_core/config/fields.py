@@ -105,7 +105,7 @@ class Config:
     zero: int = setting(0, "DeepSpeed's ZeRO stage", below=3, free=True)
     retries: int = setting(3, "restarts in a row that reach no new checkpoint", free=True)
     cached_rows: int = setting(
-        50_000, "a set with more training rows is encoded as it is drawn, not first", free=True
+        50_000, "a set with more rows is encoded as it is drawn, not first", free=True
     )
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto prefers a GPU", free=True)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(

@@ -77,6 +77,10 @@ class Manifest:
     def labels_file(self) -> str:
         return storage.join(self.folder, f"labels-{self.fingerprint[:16]}.parquet")
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.labels(["row"])))
+
     def labels(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Every row's LABELS, with the `shard` and `row` where it is stored, a piece at a time."""
         try:

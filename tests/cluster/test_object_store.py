@@ -75,7 +75,8 @@ def large(store, heads):
 
 def test_a_large_set_is_opened_without_reading_it(store, large, tiny_config, tmp_path):
     folder, crop_bytes = large
-    config = tiny_config({"wild": folder, "normal": folder, "cached_rows": 100})
+    # Its 1,024 normal rows alone are few enough to cache, but encoding them means reading it all.
+    config = tiny_config({"wild": folder, "normal": folder, "cached_rows": 2000})
     store.received = 0
     plan = Plan.of(replace(config, validation_people=4), RunFolder(str(tmp_path)))
     validator(plan)
