@@ -25,7 +25,6 @@ def main(argv: list[str] | None = None) -> None:
     import torch
 
     from benchmarks.timing import Setting, describe, measure
-    from stylefnm_core.config import preset
 
     if given.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no GPU; use --device cpu")
@@ -34,7 +33,7 @@ def main(argv: list[str] | None = None) -> None:
         f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads", file=sys.stderr
     )
     with tempfile.TemporaryDirectory() as folder:
-        setting = Setting(preset(given.preset), device, given.batch, folder)
+        setting = Setting(given.preset, device, given.batch, folder)
         for case in importlib.import_module(f"benchmarks.{given.name}").cases(setting):
             rows = measure(case, device, given.rounds)
             print("\n".join(map(json.dumps, rows)) if given.json else describe(rows), flush=True)

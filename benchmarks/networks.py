@@ -9,14 +9,16 @@ import torch
 from benchmarks.plain import PlainDecoder
 from benchmarks.timing import Setting
 from stylefnm_core import storage
-from stylefnm_core.experts import vggface2
+from stylefnm_core.experts import lightcnn, vggface2
+from stylefnm_core.experts.builder import Builder
 from stylefnm_core.experts.loading import ExpertFile, find_expert
 from stylefnm_core.experts.preprocessing import NAMED
 from stylefnm_core.formats import BUNDLE
-from stylefnm_core.models.bundle import Bundle, Lineage, new_decoder
+from stylefnm_core.models.bundle import Bundle, Lineage
+from stylefnm_core.models.methods import new_decoder
 
 
-class _RandomResNet(vggface2.ResNet):
+class _Random(Builder):
     def weight(self, name: str, shape: tuple[int, ...]) -> str:
         values = np.random.default_rng(len(self.weights)).random(shape, np.float32)
         if len(shape) > 1:
@@ -25,12 +27,20 @@ class _RandomResNet(vggface2.ResNet):
         return super().weight(name, shape)
 
 
+class _RandomResNet(_Random, vggface2.ResNet):
+    sizes = vggface2.CROP, vggface2.FEATURES
+
+
+class _RandomLightCnn(_Random, lightcnn.LightCnn):
+    sizes = lightcnn.CROP, lightcnn.FEATURES
+
+
 @functools.cache
 def expert_file(name: str) -> ExpertFile:
-    if name != "vggface2":
+    if name not in ("vggface2", "lightcnn29"):
         return find_expert(name)
-    net = _RandomResNet({}, name, name)
-    weights = net.finish(name, vggface2.CROP, net.features(), vggface2.FEATURES, classifier="")
+    net = _RandomResNet({}, name, name) if name == "vggface2" else _RandomLightCnn({}, name, name)
+    weights = net.finish(name, net.sizes[0], net.features(), net.sizes[1], classifier="")
     return ExpertFile(name, weights, NAMED[name])
 
 

@@ -14,7 +14,7 @@ from stylefnm_core import Normalizer
 from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.faces.templates import LOOSE
 from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.redraw import Recognizer
+from stylefnm_core.models.encoding import Recognizer
 from stylefnm_core.models.pixels import from_pixels
 
 

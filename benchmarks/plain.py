@@ -86,6 +86,20 @@ def _score(critic: Critic, region: Tensor) -> Tensor:
     return critic.score(x.permute(0, 2, 3, 1).flatten(1))
 
 
+def make_plain(network: nn.Module) -> None:
+    """In place. What has no plain class of its own keeps its layers, in torch's usual layout."""
+    if isinstance(network, Decoder):
+        network.__class__ = PlainDecoder
+    elif isinstance(network, Critics) and isinstance(network.critics["image"], Critic):
+        network.__class__ = PlainCritics
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+        elif isinstance(layer, Graph):
+            layer.steps = [_PlainStep(**vars(step)) for step in layer.steps]
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+
+
 @torch.no_grad()
 def plain_decode(decoder: PlainDecoder, features: NDArray[np.float32]) -> NDArray[np.uint8]:
     with mixed(decoder.constant.device):

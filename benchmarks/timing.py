@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from stylefnm_core.config import Config
+from stylefnm_core.config import Config, presets
 
 Run = Callable[[], object]
 Mix = list[tuple[Run, float]]  # kinds of call, and the share of all calls that each has
@@ -23,10 +23,14 @@ WARM_UP_SECONDS, SHORTEST_TURN = 0.3, 0.02
 
 @dataclass(frozen=True)
 class Setting:
-    config: Config
+    preset: str
     device: torch.device
     asked_batches: Sequence[int] | None
     folder: str  # for files that a benchmark makes
+
+    @property
+    def config(self) -> Config:
+        return presets.preset(self.preset)
 
     def batches(self, *, cpu: Sequence[int], gpu: Sequence[int]) -> Sequence[int]:
         return self.asked_batches or (cpu if self.device.type == "cpu" else gpu)

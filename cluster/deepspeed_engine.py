@@ -35,7 +35,7 @@ class DeepSpeedEngine(Engine):
         self.sharded = config.zero > 0
         size = sum(parameter.numel() for parameter in self.parameters.values())
         settings: dict[str, Any] = {
-            "train_micro_batch_size_per_gpu": config.batch.normal // config.parts,
+            "train_micro_batch_size_per_gpu": config.batch.wild // config.parts,
             "gradient_accumulation_steps": config.batch.accumulate,
             "gradient_clipping": 0,  # the default of 1 would change what is learned
             "timers": {"throughput": {"enabled": False}},  # it waits for the GPU at each pass

@@ -9,7 +9,6 @@ from typing import Any
 
 from cluster.tracking import cause_of
 from stylefnm_core import storage
-from stylefnm_core.config.methods import INPUTS
 from stylefnm_core.formats import BUNDLE, RUN, bundle_folder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -63,7 +62,9 @@ def register(client: Any, run_id: str, name: str, run: str) -> str:
     except Exception as error:
         if cause_of(error) != "RESOURCE_ALREADY_EXISTS":
             raise
-    data = json.dumps([identity[role] for role in INPUTS[index["method"]]])
+    data = json.dumps(
+        [identity[role] for role in ("wild", "normal", "target") if identity.get(role)]
+    )
     metrics = client.get_run(run_id).data.metrics
     tags = {
         "method": index["method"],

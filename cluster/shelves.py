@@ -20,7 +20,7 @@ def new_shelf(feed: Feed, steps_apart: int) -> Any:
     """One on this node, with room for loaders that are up to so many steps apart."""
     config = feed.config
     shards_a_step = max(
-        getattr(config.batch, role) * sum(map(bool, map(len, s.rows))) / sum(map(len, s.rows))
+        config.draws.get(role, 0) * sum(map(bool, map(len, s.rows))) / sum(map(len, s.rows))
         for role, sources in feed.sources.items()
         for s in sources
     )

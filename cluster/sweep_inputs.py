@@ -29,8 +29,9 @@ class Inputs:
 
 def _key(config: Config) -> tuple[Any, ...]:
     """The fields that `Plan.of` and the cache of features depend on."""
-    data = config.method, config.wild, config.normal, config.max_yaw, config.cached_rows
-    return *data, config.experts, config.init and (config.init, config.decoder, config.critics)
+    data = config.wild, config.normal, config.target, config.max_yaw, config.cached_rows
+    first = (config.init or config.critics.pretrained) and (config.decoder, config.critics)
+    return config.method, *data, config.experts, config.decoder.resolution, config.init, first
 
 
 def open_inputs(trials: Sequence[Trial], real: Callable[[Config], Config]) -> list[Inputs]:

@@ -39,8 +39,7 @@ def validator(plan: Plan) -> Validate:
     if not plan.config.encodes:
         return sample_grid
     wild = [source.manifest for source in plan.sources["wild"]]
-    people = plan.config.validation_people
-    return Validator(wild, plan.experts, plan.judge, plan.lineage.people, people)
+    return Validator(plan.config, wild, plan.experts, plan.judge, plan.lineage.people)
 
 
 def build_feed(
@@ -59,7 +58,7 @@ def build_feed(
     show = functools.partial(progress, "Encoding faces")
     cache_features(sources, plan.experts, caches, mapper, show, device)
     templates = {expert.key: expert.template for expert in plan.experts}
-    return Feed(config, plan.sources, templates, dict.fromkeys(cached, caches))
+    return Feed(config, plan.sources, templates, dict.fromkeys(cached, caches), plan.pairs)
 
 
 def feed_on_ray(plan: Plan, needs: Resources, progress: Callable[..., None]) -> Feed:

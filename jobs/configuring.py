@@ -27,5 +27,6 @@ def _settings_of(init: str, out: str) -> Config:
 
     model = RunFolder(out).parent(local_bundle(init, str(lasting_folder())))
     stored: dict[str, Any] = model_format(model).read(model)["config"]
-    own = ("wild", "normal", "judge", "backend", "workers", "zero", "device", "precision")
+    stored.pop("critics.pretrained", None)  # which has served its purpose
+    own = ("wild", "normal", "target", "judge", "backend", "workers", "zero", "device", "precision")
     return override(Config(), {name: value for name, value in stored.items() if name not in own})

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from jobs import flags
@@ -49,9 +50,10 @@ def main(argv: list[str] | None = None) -> None:
     from stylefnm_core.config.space import read_space
 
     space = read_space(arguments.space)
-    for field in given.keys() & space.varied:
+    for field in given.keys() & set.intersection(*({*changes} for _, changes in space.trials)):
         raise UserError(f"{arguments.space} varies '{field}'. Drop --{field}, or edit the file.")
-    changes = {name: value for name, value in space.shared.items() if name != "preset"} | given
+    space = replace(space, shared=space.shared | given)
+    changes = {name: value for name, value in space.shared.items() if name != "preset"}
     out = lasting(arguments.out or f"runs/{arguments.space.rpartition('/')[2].rsplit('.', 1)[0]}")
     base = configured(preset_name(space.shared.get("preset"), changes), changes, out)
     from cluster.sweep_job import sweep_job

@@ -20,7 +20,7 @@ def gradients(config, variant):
     with torch.no_grad():  # so that biases, noise and canvases count
         for weight in learner.recipe.decoder.parameters():
             weight += 0.1 * torch.randn_like(weight)
-    learner.step(step.random_share(config, learner.average.inputs))
+    learner.step(step.random_share(config, learner.experts))
     moments = {name: value for name, value in learner.state().items() if "/exp_avg/" in name}
     return learner.recent_means(), moments
 

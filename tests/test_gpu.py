@@ -15,7 +15,8 @@ from stylefnm_core.experts import load_expert
 from stylefnm_core.inference.model import Model
 from stylefnm_core.inference.runtimes import OnnxRuntime
 from stylefnm_core.inference.torch_runtime import TorchRuntime
-from stylefnm_core.models.bundle import Bundle, Lineage, new_decoder
+from stylefnm_core.models.bundle import Bundle, Lineage
+from stylefnm_core.models.methods import new_decoder
 from stylefnm_core.ops.recording import record
 from tests.runs import assert_alike, last_state, run_loop
 

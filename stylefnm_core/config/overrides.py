@@ -65,6 +65,8 @@ def _parse(name: str, kind: Any, value: Any) -> Any:
     options = get_args(kind)
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple) else [value]
+        if options[0] is int and [str(item).strip().lower() for item in items] == ["none"]:
+            return ()
         if options[0] is not str:  # a path may hold a comma; a number or a choice cannot
             items = [word for item in items for word in str(item).replace(",", " ").split()]
         return tuple(_parse(name, options[0], item) for item in items)

@@ -10,11 +10,13 @@ from stylefnm_core.config.fields import (
     CriticConfig,
     DecoderConfig,
     LossConfig,
+    Region,
 )
 from stylefnm_core.errors import unknown
 
 # Stand-ins for paths: a run that names one of them makes it.
 DEMO_HEADS, DEMO_EXPERT, DEMO_JUDGE = "demo:heads", "demo:expert", "demo:judge"
+FNM_REGIONS: tuple[Region, ...] = ("image", "face", "eyes", "nose", "mouth")
 
 
 def paper() -> Config:
@@ -75,6 +77,103 @@ def demo() -> Config:
     )
 
 
+def fnm() -> Config:
+    """FNM, the paper's baseline, as in its authors' code: 224 px, with VGGFace2. For GPUs."""
+    return Config(
+        method="fnm",
+        register="fnm",
+        decoder=DecoderConfig(widths=(512, 256, 128, 64, 32, 32), base=7),
+        critics=CriticConfig(design="fnm", regions=FNM_REGIONS),
+        loss=LossConfig(
+            identity=25,  # its 100 is on 1 - cosine, averaged over the two sets
+            pixel=75,  # its 0.001 is on the sum over an image of 0 to 1
+            symmetry=0,
+            critics="mean",
+            penalty_every=1,
+            penalty_levels=127.5,  # it takes the gradient on levels of 0 to 255
+            path_length=0,
+            head_start=25,
+        ),
+        adam=AdamConfig(rate=1e-4, beta2=0.9, decay=1e-5),
+    )
+
+
+def fnm_small() -> Config:
+    """FNM at 112 px with SFace, sized for two CPU cores."""
+    base = fnm()
+    return replace(
+        base,
+        experts=("sface",),
+        steps=2000,
+        average=100,
+        batch=BatchConfig(wild=8, normal=4),
+        decoder=DecoderConfig(widths=(128, 64, 32, 16, 8), base=7, blocks=2),
+        critics=replace(base.critics, widths=(16, 32, 48, 64, 64)),
+        loss=replace(
+            base.loss,
+            identity=4,
+            pixel=15,
+            adversarial=0.1,
+            penalty_levels=1,
+            head_start=5,
+            warmup=400,
+            jitter=0.03,
+        ),
+        adam=AdamConfig(rate=1.5e-3, beta1=0.5, beta2=0.99),
+        validate_every=250,
+        checkpoint_every=250,
+    )
+
+
+def pim() -> Config:
+    """PIM at its paper's sizes, λs and optimizer, on Light CNN-29. For GPUs."""
+    return Config(
+        method="pim",
+        register="pim",
+        experts=("lightcnn29",),
+        batch=BatchConfig(wild=10, target=10),
+        decoder=DecoderConfig(widths=(512, 256, 128, 64, 64), base=8, latent=256),
+        critics=CriticConfig(design="dynamic", widths=(64, 64, 128, 256, 512)),
+        loss=LossConfig(identity=5e-3, pixel=0.3, symmetry=5e-2, form="logistic"),
+        adam=AdamConfig(rate=2e-4, beta1=0.5, beta2=0.999, decay=5e-4),
+    )
+
+
+def pim_small() -> Config:
+    """PIM at 128 px on SFace, sized for two CPU cores."""
+    base = pim()
+    return replace(
+        base,
+        experts=("sface",),
+        steps=2000,
+        average=100,
+        batch=BatchConfig(wild=3, target=3),
+        decoder=DecoderConfig(
+            widths=(64, 48, 32, 16, 8),
+            base=8,
+            latent=64,
+            blocks=1,
+            kernels=(),
+            local=(8, 16, 32),
+            noise=8,
+        ),
+        critics=replace(base.critics, widths=(8, 8, 16, 32, 48)),
+        loss=replace(
+            base.loss,
+            identity=0.01,
+            pixel=1,
+            symmetry=0.05,
+            adversarial=0.005,
+            warmup=1000,
+            attenuation_steps=2000,
+            logit_scale=16,
+        ),
+        adam=AdamConfig(rate=1e-3, beta1=0.5, beta2=0.99, expert_rate=0.01),
+        validate_every=250,
+        checkpoint_every=250,
+    )
+
+
 def generator() -> Config:
     """An unconditional 64 px StyleGAN2 of the near-frontal --wild faces, for `passport latent`."""
     return Config(
@@ -102,11 +201,12 @@ def generator() -> Config:
 
 
 PRESETS: dict[str, Callable[[], Config]] = {
-    make.__name__: make for make in (paper, small, demo, generator)
+    make.__name__.replace("_", "-"): make
+    for make in (paper, small, demo, fnm, fnm_small, pim, pim_small, generator)
 }
 
 
 def preset(name: str) -> Config:
-    if name.lower() not in PRESETS:
+    if (spelt := name.strip().lower().replace("_", "-")) not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    return PRESETS[name.lower()]()
+    return PRESETS[spelt]()

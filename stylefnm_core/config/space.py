@@ -11,6 +11,7 @@ import yaml
 
 from stylefnm_core.config.fields import Config
 from stylefnm_core.config.overrides import FIELDS, flatten, override, spelling
+from stylefnm_core.config.presets import preset
 from stylefnm_core.config.yaml_file import Setting, read_settings
 from stylefnm_core.errors import UserError, unknown
 
@@ -38,8 +39,10 @@ class Space:
 def read_space(address: str) -> Space:
     settings = read_settings(address, ["preset", *OWN])
     own = {name: settings.pop(name) for name in OWN if name in settings}
-    grid, drawn = (own[part].fields() if part in own else {} for part in ("grid", "random"))
-    named = {x.name: x.fields() for x in own["named"].members()} if "named" in own else {}
+    grid, drawn = (
+        own[part].fields(["preset"]) if part in own else {} for part in ("grid", "random")
+    )
+    named = {x.name: x.fields(["preset"]) for x in own["named"].members()} if "named" in own else {}
     if named and len(named) < len(own["named"].node.value):
         raise own["named"].mistake("two trials have one name. Rename one.")
     for name, setting in itertools.chain(
@@ -87,6 +90,9 @@ def _count(setting: Setting) -> int:
 def _checked(setting: Setting, value: Any) -> Any:
     """As the config holds it, so that 1 and 1.0 are one trial."""
     try:
+        if setting.name == "preset":
+            preset(str(value))
+            return spelling(value).replace("_", "-")
         return flatten(override(Config(), {setting.name: value}))[setting.name]
     except UserError as error:
         raise setting.mistake(error) from None

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 
 from stylefnm_core import storage
-from stylefnm_core.faces.templates import Image, Template, align
+from stylefnm_core.faces.templates import Image, Points, Template, align
 from stylefnm_core.formats import Damaged, Format
 
 FORMAT = Format("manifest", 1, "Give a folder that `stylefnm prepare` wrote.")
@@ -178,6 +178,12 @@ def decode_crop(data: bytes) -> Image:
     return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
+def row_face(row: dict[str, Any]) -> tuple[Image, Points]:
+    """Its crop and landmarks. Those are rounded as stored, so that preparing changes no score."""
+    landmarks = np.array(row["landmarks"], np.float32).reshape(5, 2)
+    return decode_crop(row["crop"]), landmarks.astype(np.float64)
+
+
 def row_crop(row: dict[str, Any], template: Template) -> Image:
     """Any network's own crop of a stored face."""
-    return align(decode_crop(row["crop"]), np.reshape(row["landmarks"], (5, 2)), template)
+    return align(*row_face(row), template)

@@ -17,6 +17,8 @@ from stylefnm_core.data.manifest import OK, READERS, Manifest
 from stylefnm_core.errors import UserError
 from stylefnm_core.people import person_hash
 
+NEAR_FRONTAL = 10  # degrees of yaw, as PIM's paper has it
+
 
 @dataclass(frozen=True)
 class Source:
@@ -53,11 +55,12 @@ def made_from(manifest: Manifest) -> list[str]:
 
 
 def training_sources(
-    specs: dict[str, Sequence[str]], max_yaw: float | None = None
+    specs: dict[str, Sequence[str]], max_yaw: float | None = None, *, paired: bool = False
 ) -> tuple[dict[str, list[Source]], set[str]]:
     """The sources of each role, and the people in them.
 
-    Somebody who is held out in any of the sets is trained on in none.
+    Somebody who is held out in any of the sets is trained on in none. A `target` takes any row.
+    Where faces are `paired`, so does `normal` if it is labelled as near frontal.
     """
     opened = {role: [open_weighted(spec) for spec in listed] for role, listed in specs.items()}
     manifests = {manifest.folder: manifest for listed in opened.values() for manifest, _ in listed}
@@ -77,7 +80,12 @@ def training_sources(
     people: set[str] = set()
     for role, listed in opened.items():
         for manifest, weight in listed:
-            rows = _training_rows(manifest, role, held_out, max_yaw, people)
+            fits = pc.field("role") == role
+            if role == "target":
+                fits = pc.field("role").is_valid()
+            elif paired and role == "normal":
+                fits |= pc.abs(pc.field("yaw")) <= NEAR_FRONTAL
+            rows = _training_rows(manifest, role, fits, held_out, max_yaw, people)
             sources[role].append(Source(manifest, weight, rows))
     return sources, people
 
@@ -87,7 +95,12 @@ def _people(labels: pa.Table) -> list[str]:
 
 
 def _training_rows(
-    manifest: Manifest, role: str, held_out: set[str], max_yaw: float | None, people: set[str]
+    manifest: Manifest,
+    role: str,
+    fits: pc.Expression,
+    held_out: set[str],
+    max_yaw: float | None,
+    people: set[str],
 ) -> tuple[NDArray[np.unsignedinteger], ...]:
     """Adds their subjects to `people`."""
     usable = (pc.field("status") == OK) & (pc.field("split") == "train")
@@ -95,7 +108,7 @@ def _training_rows(
     of_role = any_pose = 0
     sizes, rows = np.zeros(len(manifest.shards), np.int64), []
     for labels in manifest.labels(["subject", "role", "split", "yaw", "status", "shard", "row"]):
-        of_role += len(labels := labels.filter(pc.field("role") == role))
+        of_role += len(labels := labels.filter(fits))
         any_pose += len(labels := labels.filter(usable))
         if max_yaw is not None:
             labels = labels.filter(pc.less_equal(pc.abs(labels["yaw"].fill_null(0)), max_yaw))

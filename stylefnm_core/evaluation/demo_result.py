@@ -9,8 +9,8 @@ from stylefnm_core.data.manifest import Manifest
 from stylefnm_core.evaluation.held_out import HeldOut
 from stylefnm_core.evaluation.protocols.protocol import person_name
 from stylefnm_core.experts import Expert
-from stylefnm_core.inference.redraw import embed_rows, redraw
-from stylefnm_core.models.bundle import Bundle
+from stylefnm_core.inference.redraw import redraw_rows
+from stylefnm_core.models.bundle import Bundle, encoding_of
 
 PICTURED_YAWS = (-90, -60, -30, 0, 30, 60, 90, -90, 60, 90)
 
@@ -20,7 +20,9 @@ def demo_result(bundle: Bundle, heads: Manifest, judge: Expert) -> tuple[dict[st
     faces = HeldOut.of(
         [heads], "test", people=sys.maxsize, probes_each=sys.maxsize, seen=bundle.lineage.people
     )
-    outputs = redraw(bundle.decoder, embed_rows(bundle.experts, faces.probe_rows))
+    outputs = redraw_rows(
+        bundle.decoder, encoding_of(bundle.config, bundle.experts), faces.probe_rows
+    )
     judged = faces.judged(judge, outputs)
     sizes = np.array([abs(round(face.yaw or 0)) for face in judged.protocol.faces])
     poses = {str(yaw): judged.of_group(judged.group(sizes == yaw))[0] for yaw in np.unique(sizes)}

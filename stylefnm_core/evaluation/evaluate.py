@@ -44,7 +44,7 @@ class Inputs:
     def of(cls, settings: Settings, device: str = "cpu", bundle: str | None = None) -> "Inputs":
         """`bundle` is the model's folder, where `settings.model` is an address in a registry."""
         model = Model.open(bundle or settings.model, device) if settings.model else None
-        judges = load_judges(settings.judges, device)
+        judges = load_judges(settings.judges, device, model.own_judges if model else ())
         data, protocol = read_protocol(settings)
         passports = open_faces(settings.passports, None) if settings.passports else None
         if passports and not any(face.role == "normal" for face in passports.faces):
@@ -88,7 +88,9 @@ def evaluate(
 
     outputs, samples = None, {}
     if model:
-        outputs = see_outputs(model, photos, keys, drawn, judges, cache)
+        outputs = see_outputs(
+            model, inputs.data, protocol.faces, photos, keys, drawn, judges, cache
+        )
         probes = probes[photos.readable[probes]]
         samples = {
             "inputs": Sample(photos, probes, protocol.people[probes]),
@@ -163,6 +165,7 @@ def _exact(threshold: float) -> float | None:
 
 def _header(inputs: Inputs, failures: Sequence[Result], first_judge: Result) -> Result:
     settings, protocol, model = inputs.settings, inputs.protocol, inputs.model
+    own = model and model.recognizer
     subjects = sorted({face.subject for face in protocol.faces if face.subject})
     return {
         "protocol": settings.protocol,
@@ -172,6 +175,9 @@ def _header(inputs: Inputs, failures: Sequence[Result], first_judge: Result) -> 
         "judges_trained_against": [
             name for name, judge in inputs.judges.items() if model and model.trained_against(judge)
         ],
+        "own_result": next(
+            (name for name, judge in inputs.judges.items() if own and judge.key == own.key), None
+        ),
         "people_trained_on": model.trained_on(subjects) if model else [],
         "data": settings.data,
         "model": model and {"address": settings.model, "sha256": model.sha256},

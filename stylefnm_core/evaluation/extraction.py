@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stylefnm_core.data.layouts.listing import Entry
-from stylefnm_core.data.manifest import OK, decode_crop
+from stylefnm_core.data.manifest import OK, row_face
 from stylefnm_core.errors import UserError
 from stylefnm_core.evaluation.cache import Cache, Values
 from stylefnm_core.evaluation.face_sets import FaceSet, Reader, storage_order
@@ -17,11 +17,9 @@ from stylefnm_core.evaluation.metrics import Flags, Floats, Ints
 from stylefnm_core.evaluation.networks import Model
 from stylefnm_core.experts import Expert
 from stylefnm_core.faces import measures
-from stylefnm_core.faces.detection import Detector
 from stylefnm_core.faces.reading import REASONS
 from stylefnm_core.faces.templates import PASSPORT, Image, Points, align
-from stylefnm_core.inference.redraw import embed_outputs, redraw
-from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.inference.redraw import embed_outputs, redraw, redraw_rows
 
 STATUSES = (OK, *REASONS)
 MEASURES = (
@@ -71,7 +69,7 @@ def see_photos(
     """The model's experts see only the faces that will be `drawn`. Gives the faces' keys too."""
     keys, order = data.keys(faces, cache), np.array(storage_order(faces))
     stages = {"Judging photos": (order, judges)}
-    if model and drawn is not None:
+    if model and model.encoding.is_features and drawn is not None:
         is_drawn = np.isin(order, drawn)
         stages = {
             "Judging references": (order[~is_drawn], judges),
@@ -108,6 +106,8 @@ def _check_missing(data: FaceSet, missing: Sequence[Entry]) -> None:
 
 def see_outputs(
     model: Model,
+    data: FaceSet,
+    entries: Sequence[Entry],
     photos: Seen,
     keys: Sequence[bytes],
     faces: Ints,
@@ -115,14 +115,19 @@ def see_outputs(
     cache: Cache,
 ) -> Seen:
     faces = faces[photos.readable[faces]]
+    if model.encoding.is_features:
+        read, items = None, [*photos.joined(model.experts, faces)]
+    else:  # other codes are too large to keep, so the photos are read again
+        faces = faces[storage_order([entries[number] for number in faces.tolist()])]
+        read, items = data.reader, [entries[number] for number in faces.tolist()]
     measured = f"outputs/{model.key}/{'detected' if model.detector else 'measured'}"
     tables = {f"outputs/{model.key}/{judge.key}": judge for judge in judges}
     values = cache.fill(
         "Judging outputs",
         {measured: len(MEASURES)} | {name: judge.size for name, judge in tables.items()},
         [keys[number] for number in faces],
-        [*photos.joined(model.experts, faces)],
-        _OutputWork(model.decoder, model.detector, measured, tables),
+        items,
+        _OutputWork(read, model, measured, tables),
     )
     return _seen([(faces, values)], measured, tables, len(keys))
 
@@ -134,11 +139,7 @@ class _PhotoWork:
 
     def __call__(self, tables: Sequence[str], faces: Sequence[Entry]) -> Values:
         rows = self.read(faces)
-        crops = {
-            number: (decode_crop(row["crop"]), _points(row))
-            for number, row in enumerate(rows)
-            if row.get("crop")
-        }
+        crops = {number: row_face(row) for number, row in enumerate(rows) if row.get("crop")}
         values = {}
         if PHOTO_TABLE in tables:
             measured = np.full((len(rows), len(MEASURES)), np.nan, np.float32)
@@ -154,29 +155,27 @@ class _PhotoWork:
         return values
 
 
-def _points(row: dict[str, Any]) -> Points:
-    """Rounded as a manifest stores them, so that preparing a set does not change its scores."""
-    return np.array(row["landmarks"], np.float32).reshape(5, 2).astype(np.float64)
-
-
 @dataclass(frozen=True)
 class _OutputWork:
-    decoder: Decoder
-    detector: Detector | None
+    read: Reader | None  # None where the items are codes already
+    model: Model
     measured: str
     judges: dict[str, Expert]
 
-    def __call__(self, tables: Sequence[str], features: Sequence[NDArray[np.float32]]) -> Values:
-        outputs = redraw(self.decoder, np.stack(features))
+    def __call__(self, tables: Sequence[str], items: Sequence[Any]) -> Values:
+        if self.read:
+            outputs = redraw_rows(self.model.decoder, self.model.encoding, self.read(items))
+        else:
+            outputs = redraw(self.model.decoder, np.stack(items))
         values = {n: embed_outputs([j], outputs) for n, j in self.judges.items() if n in tables}
         if self.measured in tables:
             values[self.measured] = np.array([*map(self._measure, outputs)], np.float32)
         return values
 
     def _measure(self, output: Image) -> list[float]:
-        if not self.detector:
+        if not self.model.detector:
             return [np.nan, *_measure(output, None)]
-        face = self.detector.main_face(output)
+        face = self.model.detector.main_face(output)
         points = face.landmarks if face and not face.turns else None
         return [STATUSES.index("no_face" if points is None else OK), *_measure(output, points)]
 

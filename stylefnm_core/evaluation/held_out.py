@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stylefnm_core.config import Config
 from stylefnm_core.data.manifest import OK, Manifest, row_crop
 from stylefnm_core.evaluation.columns import Features, score
 from stylefnm_core.evaluation.face_sets import Stored, fetch
@@ -18,8 +19,9 @@ from stylefnm_core.evaluation.protocols.galleries import by_person, frontal_firs
 from stylefnm_core.evaluation.protocols.protocol import identification, person_name
 from stylefnm_core.experts import Expert
 from stylefnm_core.faces.templates import PASSPORT
-from stylefnm_core.inference.redraw import embed_outputs, embed_rows, redraw
-from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.inference.redraw import embed_outputs, embed_rows, redraw, redraw_rows
+from stylefnm_core.models.bundle import encoding_of
+from stylefnm_core.models.drawer import Drawer
 from stylefnm_core.people import person_hash
 from stylefnm_core.sheets import sheet
 
@@ -112,25 +114,28 @@ class Validator:
 
     def __init__(
         self,
+        config: Config,
         manifests: Sequence[Manifest],
         experts: Sequence[Expert],
         judge: Expert | None,
-        seen: Collection[str],
-        people: int,
+        seen: Collection[str] = (),
     ) -> None:
-        people = max(1, people // len(manifests))
+        people = max(1, config.validation_people // len(manifests))
         self.faces = HeldOut.of(
             manifests, "validation", people=people, probes_each=PROBES_A_PERSON, seen=seen
         )
         self.unseen = bool(self.faces.probes)
         if not self.unseen:  # then there is a picture to look at, but no score
             self.faces = HeldOut.of(manifests, "train", people=PICTURED, probes_each=1)
-        self.experts, self.judge = experts, judge
+        self.experts, self.judge, self.encoding = experts, judge, encoding_of(config, experts)
         self.features = embed_rows(experts, self.faces.probe_rows)
 
-    def __call__(self, decoder: Decoder) -> tuple[dict[str, float], bytes]:
-        faces, outputs = self.faces, redraw(decoder, self.features)
-        scores = {}
+    def __call__(self, decoder: Drawer) -> tuple[dict[str, float], bytes]:
+        faces, scores = self.faces, {}
+        if self.encoding.is_features:
+            outputs = redraw(decoder, self.features)
+        else:
+            outputs = redraw_rows(decoder, self.encoding, faces.probe_rows)
         if self.unseen:
             products = embed_outputs(self.experts, outputs) * self.features
             scores["expert_cosine"] = float(products.sum(1).mean()) / len(self.experts)

@@ -109,7 +109,10 @@ def _of_judge(judge: str, scores: Result, result: Result) -> dict[str, str]:
         claim, tone = f"Normalizing hurts {judge}, and fusing shows no clear gain.", "bad"
     else:
         claim, tone = f"Normalizing shows no clear gain for {judge}.", "plain"
-    if judge in result["judges_trained_against"] or result["people_trained_on"]:
+    if judge == result["own_result"] and not result["people_trained_on"]:
+        score = percent(scores["normalized"][figure])
+        claim, tone = f"The model's own result, by {judge} on its outputs, is {score}%.", "plain"
+    elif judge in result["judges_trained_against"] or result["people_trained_on"]:
         claim, tone = f"{claim} This is no fair test.", "bad" if tone == "bad" else "plain"
     changes = "; ".join(
         f"{COLUMNS[column].lower()} {signed(gain['value'])} ({span(gain['interval'], sign=True)})"
@@ -122,6 +125,7 @@ def leak_warnings(result: Result) -> list[str]:
     lines = [
         f"The model was trained against {judge}, which flatters it. Cite another judge."
         for judge in result["judges_trained_against"]
+        if judge != result["own_result"]
     ]
     if seen := result["people_trained_on"]:
         remedy = "Score only people that it has not seen"

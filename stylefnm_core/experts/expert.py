@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from stylefnm_core import assets, storage
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import graph, onnx_file
+from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.experts.preprocessing import LUMA, Preprocessing
 from stylefnm_core.faces.templates import Template
 
@@ -53,6 +54,10 @@ class Expert(nn.Module):
     @property
     def template(self) -> Template:
         return self.preprocessing.template
+
+    @property
+    def file(self) -> ExpertFile:
+        return ExpertFile(self.name, self.weights, self.preprocessing)
 
     @property
     def key(self) -> str:

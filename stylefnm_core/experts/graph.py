@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from stylefnm_core.experts.operators import OPERATORS, as_tensor
 from stylefnm_core.experts.steps import Step, fold_batch_norms, fold_constants
 
+LAYERS = ("Conv", "Gemm", "MatMul", "BatchNormalization", "LayerNormalization")
+
 
 def unsupported(model: onnx.ModelProto) -> list[str]:
     return sorted({_operator(node) for node in model.graph.node} - OPERATORS.keys())
@@ -52,6 +54,21 @@ class Graph(nn.Module):
                 self.weights[name] = f"weight{len(self.weights)}"
                 self.register_buffer(self.weights[name], _laid_out(constants[name]), False)
 
+    def unfreeze(self) -> bool:
+        """Make parameters of the layers' weights, biases and gains. Tells whether there are any."""
+        for step in self.steps:
+            for name in step.inputs[1:3] if step.operator in LAYERS else ():
+                if name in self.weights:
+                    weight = getattr(self, self.weights[name]).detach()
+                    delattr(self, self.weights[name])
+                    setattr(self, self.weights[name], nn.Parameter(weight.contiguous().clone()))
+        return bool(self.learned())
+
+    def learned(self) -> dict[str, nn.Parameter]:
+        """The parameters, by their names in the ONNX graph."""
+        own = dict(self.named_parameters())
+        return {name: own[held] for name, held in self.weights.items() if held in own}
+
     def _is_device_operand(self, step: Step, position: int) -> bool:
         return step.outputs[0] in self.on_device and step.takes_tensor(position)
 
@@ -60,7 +77,7 @@ class Graph(nn.Module):
         weight: Tensor = getattr(self, self.weights[name])
         kind = weight.device.type
         mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        if not (mixed and step.operator == "Conv"):
+        if not (mixed and step.operator == "Conv") or isinstance(weight, nn.Parameter):
             return weight
         key = name, weight.device, torch.get_autocast_dtype(kind)
         if key not in self.rounded:

@@ -7,7 +7,7 @@ from stylefnm_core.experts.builder import INPUT, Arrays, Builder
 STEM = 48
 STAGES = {1: 96, 2: 192, 3: 128, 4: 128}  # stage K has K residual blocks, and ends at this width
 UNPOOLED_STAGE = 3
-FLAT, FEATURES = 8 * 8 * 128, 256
+CROP, FLAT, FEATURES = (1, 128, 128), 8 * 8 * 128, 256
 
 
 def is_lightcnn(arrays: Arrays) -> bool:
@@ -16,26 +16,29 @@ def is_lightcnn(arrays: Arrays) -> bool:
 
 def to_onnx(arrays: Arrays, origin: str) -> bytes:
     """The network up to its 256 features. It takes one grey channel."""
-    net = _LightCnn(arrays, origin, "Light CNN-29")
-    x, channels = net.pool(net.conv("conv1", INPUT, 1, STEM, 5)), STEM
-    for stage, width in STAGES.items():
-        for block in range(stage):
-            y = net.conv(f"block{stage}.{block}.conv1", x, channels, channels, 3)
-            y = net.conv(f"block{stage}.{block}.conv2", y, channels, channels, 3)
-            x = net.node("Add", x, y)
-        x = net.conv(f"group{stage}.conv_a", x, channels, channels, 1)
-        x, channels = net.conv(f"group{stage}.conv", x, channels, width, 3), width
-        x = x if stage == UNPOOLED_STAGE else net.pool(x)
-    x = net.node("Flatten", x)
-    if net.is_second_version:
-        x = net.node("Gemm", x, *net.layer("fc", (FEATURES, FLAT)), transB=1)
-    else:
-        x = net.node("Gemm", x, *net.layer("fc.filter", (2 * FEATURES, FLAT)), transB=1)
-        x = net.max_feature_map(x)
-    return net.finish("lightcnn29", (1, 128, 128), x, FEATURES, classifier="fc2")
+    net = LightCnn(arrays, origin, "Light CNN-29")
+    return net.finish("lightcnn29", CROP, net.features(), FEATURES, classifier="fc2")
 
 
-class _LightCnn(Builder):
+class LightCnn(Builder):
+    def features(self) -> str:
+        x, channels = self.pool(self.conv("conv1", INPUT, 1, STEM, 5)), STEM
+        for stage, width in STAGES.items():
+            for block in range(stage):
+                y = self.conv(f"block{stage}.{block}.conv1", x, channels, channels, 3)
+                y = self.conv(f"block{stage}.{block}.conv2", y, channels, channels, 3)
+                x = self.node("Add", x, y)
+            x = self.conv(f"group{stage}.conv_a", x, channels, channels, 1)
+            x, channels = self.conv(f"group{stage}.conv", x, channels, width, 3), width
+            x = x if stage == UNPOOLED_STAGE else self.pool(x)
+        x = self.node("Flatten", x)
+        if self.is_second_version:
+            x = self.node("Gemm", x, *self.layer("fc", (FEATURES, FLAT)), transB=1)
+        else:
+            x = self.node("Gemm", x, *self.layer("fc.filter", (2 * FEATURES, FLAT)), transB=1)
+            x = self.max_feature_map(x)
+        return x
+
     @property
     def is_second_version(self) -> bool:
         return "fc.weight" in self.unused

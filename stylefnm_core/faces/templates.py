@@ -92,3 +92,8 @@ def warp(image: Image, transform: Transform, template: Template) -> Image:
 def align(image: Image, landmarks: ArrayLike, template: Template) -> Image:
     """The template's crop of the face whose five `landmarks` are given."""
     return warp(image, similarity(landmarks, template.points), template)
+
+
+def placed(landmarks: ArrayLike, template: Template) -> Points:
+    """Where the landmarks fall in that crop. Only a frontal face's are near the template's."""
+    return moved(landmarks, similarity(landmarks, template.points))

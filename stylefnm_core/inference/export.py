@@ -16,15 +16,17 @@ from stylefnm_core.experts import onnx_file
 from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.faces.templates import Template
 from stylefnm_core.inference.expert_graph import expert_graph, one_at_a_time
-from stylefnm_core.inference.graphs import OPSET, GraphWriter, as_model, opset_of, pictures
+from stylefnm_core.inference.graphs import BATCH, FLOAT, GraphWriter, as_model, opset_of, pictures
 from stylefnm_core.inference.marking import NOTICE
 from stylefnm_core.inference.model import Model
 from stylefnm_core.inference.runtimes import OnnxRuntime, cores
+from stylefnm_core.models.encoding import Encoding, encoder_files, pixel_codes
 
 PIXELS = {"layout": "NHWC", "channels": "rgb", "type": "uint8", "range": [0, 255]}
 ALIGNMENT = (
     "Warp the photo by the least-squares similarity transform from its five landmarks (eyes, nose "
-    "tip, mouth corners; image-left first) to the template's points. Scaling is inside the graph."
+    "tip, mouth corners; image-left first) to the template's points. Scaling is inside the graph. "
+    "An input `landmarks` takes the five points after that warp, as x and y in pixels."
 )
 
 
@@ -43,22 +45,30 @@ def export(model: Model, out: str) -> onnx.ModelProto:
 
 def _inputs(model: Model) -> dict[Template, str]:
     """Experts that share a template share an input."""
-    templates = dict.fromkeys(expert.preprocessing.template for expert in model.experts)
+    encoders = encoder_files(model.config, model.experts)
+    templates = dict.fromkeys([it.preprocessing.template for it in encoders] or [model.template])
     return {it: f"crop_{n}" if n > 1 else "crop" for n, it in enumerate(templates, start=1)}
 
 
 def _joined(model: Model) -> onnx.ModelProto:
-    inputs, graphs = _inputs(model), [*map(_standalone, model.experts)]
-    opset = max(OPSET, *map(opset_of, graphs))
+    inputs, encoders = _inputs(model), encoder_files(model.config, model.experts)
+    decoder, graphs = model.decoder_graph(), [*map(_standalone, encoders)]
+    opset = max(map(opset_of, (decoder, *graphs)))
+    if model.graph and opset_of(decoder) < opset:  # a written graph suits every opset
+        decoder = onnx.version_converter.convert_version(decoder, opset)
     write = GraphWriter("stylefnm")
-    features = [
-        write.include(_any_batch(graph, opset, expert), inputs[expert.preprocessing.template])
-        for graph, expert in zip(graphs, model.experts, strict=True)
+    declared = [pictures(name, it.height, it.width) for it, name in inputs.items()]
+    codes = [
+        write.include(_any_batch(graph, opset, encoder), inputs[encoder.preprocessing.template])
+        for graph, encoder in zip(graphs, encoders, strict=True)
     ]
-    decoder = model.decoder_graph()
-    write.include(decoder, write("Concat", *features, axis=1))
-    crops = [pictures(name, template.height, template.width) for template, name in inputs.items()]
-    joined = as_model(write.graph(crops, decoder.graph.output[0]), opset)
+    if not encoders:  # as `pixel_codes`
+        pixels = write("Sub", write("Div", write("Cast", "crop", to=FLOAT), 127.5), 1.0)
+        codes = [write("Flatten", pixels), write("Flatten", "landmarks")]
+        declared.append(onnx.helper.make_tensor_value_info("landmarks", FLOAT, [BATCH, 5, 2]))
+    write.include(decoder, write("Concat", *codes, axis=1))
+    size = model.template.width
+    joined = as_model(write.graph(declared, pictures("image", size, size)), opset)
     joined.doc_string = NOTICE
     metadata = {
         "preprocessing": {
@@ -112,9 +122,16 @@ def _any_batch(graph: onnx.ModelProto, opset: int, expert: ExpertFile) -> onnx.M
 def _check(exported: onnx.ModelProto, model: Model) -> None:
     onnx.checker.check_model(exported)
     runtime = OnnxRuntime(model, cores())
-    features = np.hstack([expert.embed(_probe(expert.template)) for expert in runtime.experts])
-    images = _run(exported, {name: _probe(template) for template, name in _inputs(model).items()})
-    if (gap := np.abs(images.astype(int) - runtime.decode(features)).max()) > 1:
+    feed: dict[str, NDArray[Any]] = {name: _probe(it) for it, name in _inputs(model).items()}
+    networks = Encoding.of(
+        model.config, model.experts, runtime.experts, runtime.recognizer
+    ).networks
+    if networks:
+        codes = np.hstack([network.embed(_probe(network.template)) for network in networks])
+    else:
+        feed["landmarks"] = np.array([model.template.points] * len(feed["crop"]), np.float32)
+        codes = pixel_codes(feed["crop"], feed["landmarks"])
+    if (gap := np.abs(_run(exported, feed).astype(int) - runtime.decode(codes)).max()) > 1:
         raise UserError(
             f"The export of {model.folder} differs from the model by {gap} grey levels, so it was "
             "not written. Use `stylefnm normalize` or `serve` with this model."
@@ -125,5 +142,5 @@ def _probe(template: Template) -> NDArray[np.uint8]:
     return np.random.default_rng(0).integers(0, 256, (3, template.height, template.width, 3), "B")
 
 
-def _run(graph: onnx.ModelProto, feed: dict[str, NDArray[np.uint8]]) -> NDArray[Any]:
+def _run(graph: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> NDArray[Any]:
     return np.asarray(onnx_file.session(graph, cores()).run(None, feed)[0])

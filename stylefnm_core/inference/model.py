@@ -8,12 +8,14 @@ import onnx
 import safetensors.numpy
 
 from stylefnm_core.config import Config, override
+from stylefnm_core.config.methods import METHODS
 from stylefnm_core.errors import UserError
+from stylefnm_core.experts import onnx_file
 from stylefnm_core.experts.loading import ExpertFile, stored_expert
 from stylefnm_core.faces.templates import PASSPORT, Template
 from stylefnm_core.formats import BUNDLE, bundle_folder
 from stylefnm_core.inference.decoder_graph import decoder_graph
-from stylefnm_core.models.weights import read_weights
+from stylefnm_core.models.weights import GRAPH, read_checked, read_weights
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Model:
     config: Config = field(compare=False, repr=False)
     weights: bytes = field(compare=False, repr=False)  # the decoder's, as a safetensors file
     experts: tuple[ExpertFile, ...] = field(compare=False, repr=False)
+    recognizer: ExpertFile | None = field(default=None, compare=False, repr=False)  # its own
+    graph: bytes | None = field(default=None, compare=False, repr=False)  # the decoder's, if stored
 
     @classmethod
     def open(cls, folder: str) -> "Model":
@@ -45,13 +49,13 @@ class Model:
                 f"{folder} is an unconditional generator. Give a model that redraws photos, such "
                 "as one from `stylefnm train small`."
             )
-        if method != "stylefnm":
+        if method not in METHODS:
             raise UserError(
                 f"The bundle at {folder} is of the method '{method}', from a newer release. "
                 "Upgrade StyleFNM to open it."
             )
         try:
-            config = override(Config(), shape)
+            config = override(Config(), shape | {"method": method})
         except UserError as error:
             raise UserError(
                 f"The bundle at {folder} is damaged or from a newer release: its decoder has a "
@@ -61,9 +65,10 @@ class Model:
             raise BUNDLE.damaged(folder, "bundle.json does not describe its weights")
         experts = tuple(stored_expert(record, folder) for record in records)
         recipe = json.dumps([index["sha256"], shape, records], sort_keys=True)
-        return cls(
-            folder, hashlib.sha256(recipe.encode()).hexdigest()[:16], config, weights, experts
-        )
+        fingerprint = hashlib.sha256(recipe.encode()).hexdigest()[:16]
+        recognizer = stored_expert(index["recognizer"], folder) if "recognizer" in index else None
+        graph = read_checked(BUNDLE, folder, GRAPH, index["graph"]) if "graph" in index else None
+        return cls(folder, fingerprint, config, weights, experts, recognizer, graph)
 
     @property
     def template(self) -> Template:
@@ -71,6 +76,8 @@ class Model:
         return PASSPORT.resized(self.config.decoder.resolution)
 
     def decoder_graph(self, *, single: bool = False) -> onnx.ModelProto:
+        if self.graph:
+            return onnx_file.runnable(self.graph, f"{self.folder}/{GRAPH}")
         weights = safetensors.numpy.load(self.weights)
         try:
             graph = decoder_graph(self.config.decoder, weights, single=single)

@@ -26,8 +26,9 @@ from stylefnm_core.faces.templates import Image, Points, Template, moved
 from stylefnm_core.inference.fusion import EQUAL, fuse
 from stylefnm_core.inference.marking import is_marked, marked_png
 from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.redraw import Recognizer, embed_outputs
+from stylefnm_core.inference.redraw import embed_outputs
 from stylefnm_core.inference.runtimes import Runtime, cores, runtime_on
+from stylefnm_core.models.encoding import Encoding, Recognizer
 
 Source = str | os.PathLike[str] | bytes | bytearray | PIL.Image.Image | NDArray[Any]
 Vector = NDArray[np.float32]
@@ -92,7 +93,12 @@ class Normalizer:
     ) -> None:
         self.model, self.runtime = model, runtime
         self._detector = functools.cache(lambda: detector or Detector.load(model.folder))
-        self._recognizer = functools.cache(lambda spec: runtime.recognizer(find_expert(spec)))
+        self._encoding = Encoding.of(
+            model.config, model.experts, runtime.experts, runtime.recognizer
+        )
+        self._recognizer = functools.cache(
+            lambda spec: runtime.recognizer(find_expert(spec) if spec else model.recognizer)
+        )
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
 
     @classmethod
@@ -105,8 +111,8 @@ class Normalizer:
 
     @property
     def templates(self) -> list[Template]:
-        """Each expert's crop, which an exported model takes."""
-        return [expert.template for expert in self.runtime.experts]
+        """The crops that an exported model takes."""
+        return [network.template for network in self._encoding.networks] or [self.model.template]
 
     @overload
     def __call__(  # type: ignore[overload-overlap]
@@ -150,13 +156,14 @@ class Normalizer:
         weight: float = EQUAL,
         aligned: str | None = None,
     ) -> Any:
-        """Unit-length features by `recognizer`, or else by the model's first expert.
+        """Unit-length features by `recognizer`, or else by the model's own or first one.
 
         `weight` is the normalized feature's share of the fused one.
         """
         if not 0 <= weight <= 1:
             raise UserError(f"weight cannot be {weight}. Give a share from 0 to 1.")
-        network = self._recognizer(os.fspath(recognizer)) if recognizer else None
+        spec = recognizer and os.fspath(recognizer)
+        network = self._recognizer(spec) if spec or self.model.recognizer else None
 
         def views(crops: Sequence[Crop]) -> list[Views[Vector]]:
             faces = self._redraw_batch(crops)
@@ -206,7 +213,10 @@ class Normalizer:
     def _redraw_batch(self, crops: Sequence[Crop]) -> list[Normalized]:
         experts = self.runtime.experts
         before = [_embed_crops(expert, crops) for expert in experts]
-        images = self.runtime.decode(np.hstack(before))
+        if self._encoding.is_features:
+            images = self.runtime.decode(np.hstack(before))
+        else:
+            images = self.runtime.decode(self._encoding([(c.image, c.landmarks) for c in crops]))
         after = [embed_outputs([expert], images) for expert in experts]
         faces = []
         for row, (image, crop) in enumerate(zip(images, crops, strict=True)):

@@ -1,27 +1,20 @@
 """From stored faces to features, and from features to passport photos."""
 
+import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stylefnm_core.data.manifest import row_crop
-from stylefnm_core.faces.templates import PASSPORT, Template, align
+from stylefnm_core.data.manifest import row_crop, row_face
+from stylefnm_core.faces.templates import PASSPORT, align
+from stylefnm_core.models.encoding import Encoding, Recognizer
 
 if TYPE_CHECKING:
-    from stylefnm_core.models.decoder import Decoder
+    from stylefnm_core.models.drawer import Drawer
 
 BATCH = 16
-
-
-class Recognizer(Protocol):
-    """An `Expert`, or its file in ONNX Runtime."""
-
-    @property
-    def template(self) -> Template: ...
-
-    def embed(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]: ...
 
 
 def embed_rows(
@@ -46,11 +39,19 @@ def embed_outputs(
     )
 
 
-def redraw(decoder: "Decoder", features: NDArray[np.float32]) -> NDArray[np.uint8]:
+def redraw(decoder: "Drawer", codes: NDArray[np.float32]) -> NDArray[np.uint8]:
     import torch
 
     from stylefnm_core.models.pixels import to_pixels
 
-    batches = torch.tensor(features, device=decoder.constant.device).split(BATCH)
+    batches = torch.tensor(codes, device=next(decoder.parameters()).device).split(BATCH)
     with torch.no_grad():
         return np.concatenate([to_pixels(decoder(batch)) for batch in batches])
+
+
+def redraw_rows(
+    decoder: "Drawer", encoding: Encoding, rows: Sequence[dict[str, Any]]
+) -> NDArray[np.uint8]:
+    """A few at a time, since a code can be as large as a picture."""
+    faces = ([*map(row_face, some)] for some in itertools.batched(rows, BATCH))
+    return np.concatenate([redraw(decoder, encoding(some)) for some in faces])

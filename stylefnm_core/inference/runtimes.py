@@ -14,7 +14,7 @@ from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.formats import BUNDLE
 from stylefnm_core.inference.expert_graph import expert_graph
 from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.redraw import Recognizer
+from stylefnm_core.models.encoding import Recognizer
 
 
 class Runtime(Protocol):
@@ -57,7 +57,9 @@ class OnnxRuntime:
         self.experts = [*map(self.recognizer, model.experts)]
         graph = model.decoder_graph(single=True)
         length = graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value
-        if length != sum(expert.size for expert in self.experts):
+        if model.config.needs.code == "features" and length != sum(
+            expert.size for expert in self.experts
+        ):
             raise BUNDLE.damaged(model.folder, "its experts do not fit its decoder")
         self._decoder = _Session(graph, threads)
 

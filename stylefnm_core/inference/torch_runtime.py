@@ -14,8 +14,8 @@ from torch import Tensor
 from stylefnm_core.experts import Expert
 from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.inference.model import Model
-from stylefnm_core.inference.redraw import Recognizer
 from stylefnm_core.models.bundle import restored_decoder
+from stylefnm_core.models.encoding import Recognizer
 from stylefnm_core.models.pixels import from_pixels, to_levels
 from stylefnm_core.ops.recording import Recording, record
 

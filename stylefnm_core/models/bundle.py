@@ -1,18 +1,25 @@
 """A trained model as it is stored: all that inference needs, and what it was trained on."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 
+from stylefnm_core import storage
 from stylefnm_core.config import Config, flatten, override
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import Expert, open_expert
+from stylefnm_core.experts.loading import ExpertFile
 from stylefnm_core.faces.templates import PASSPORT, Template
 from stylefnm_core.formats import BUNDLE
 from stylefnm_core.models.decoder import Decoder
-from stylefnm_core.models.weights import load_weights, save_weights
+from stylefnm_core.models.drawer import Drawer
+from stylefnm_core.models.encoding import Encoding
+from stylefnm_core.models.methods import new_decoder
+from stylefnm_core.models.tracing import traced
+from stylefnm_core.models.weights import GRAPH, load_weights, save_weights
 from stylefnm_core.people import person_hash
 
 
@@ -36,14 +43,16 @@ class Lineage:
         )
 
 
-def new_decoder(config: Config, experts: Iterable[Expert]) -> Decoder:
-    inputs = sum(expert.size for expert in experts) if config.encodes else config.decoder.latent
-    return Decoder(config.decoder, inputs)
+def encoding_of(config: Config, experts: Sequence[Expert]) -> Encoding:
+    def load(file: ExpertFile) -> Expert:
+        return file.in_torch().to(experts[0].gain.device)
+
+    return Encoding.of(config, [expert.file for expert in experts], experts, load)
 
 
 def restored_decoder(
     config: Config, experts: Iterable[Expert], weights: dict[str, torch.Tensor]
-) -> Decoder:
+) -> Drawer:
     with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
         decoder = new_decoder(config, experts)
     decoder.load_state_dict(weights)
@@ -53,9 +62,10 @@ def restored_decoder(
 @dataclass(frozen=True)
 class Bundle:
     config: Config
-    decoder: Decoder
+    decoder: Drawer
     experts: tuple[Expert, ...]
     lineage: Lineage
+    recognizer: Expert | None = None  # the expert as it was tuned to match the outputs
 
     @property
     def template(self) -> Template:
@@ -63,7 +73,7 @@ class Bundle:
         return PASSPORT.resized(self.decoder.resolution)
 
     def save(self, folder: str) -> None:
-        index = {
+        index: dict[str, Any] = {
             "method": self.config.method,
             "config": flatten(self.config),
             "inputs": ["crop", "landmarks"] if self.config.encodes else ["latent"],
@@ -72,6 +82,11 @@ class Bundle:
             "experts": [expert.save(folder) for expert in self.experts],
             "lineage": asdict(self.lineage),
         }
+        if self.recognizer:
+            index |= {"outputs": ["image", "embedding"], "recognizer": self.recognizer.save(folder)}
+        if not isinstance(self.decoder, Decoder):  # for which inference writes a faster graph
+            storage.write(storage.join(folder, GRAPH), graph := traced(self.decoder))
+            index["graph"] = hashlib.sha256(graph).hexdigest()
         save_weights(BUNDLE, folder, self.decoder.state_dict(), index)
 
     @classmethod
@@ -87,4 +102,5 @@ class Bundle:
             )
         experts = tuple(open_expert(record, folder) for record in index["experts"])
         decoder = restored_decoder(config, experts, weights)
-        return cls(config, decoder, experts, Lineage.from_json(index["lineage"]))
+        recognizer = open_expert(index["recognizer"], folder) if "recognizer" in index else None
+        return cls(config, decoder, experts, Lineage.from_json(index["lineage"]), recognizer)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from stylefnm_core.config.fields import CriticConfig
 from stylefnm_core.faces.regions import box
+from stylefnm_core.models.fnm import StridedCritic
 from stylefnm_core.models.layers import Conv, Dense
 from stylefnm_core.ops import fir
 from stylefnm_core.ops.recording import side_by_side
@@ -42,9 +43,10 @@ class Critics(nn.Module):
     def __init__(self, config: CriticConfig, resolution: int) -> None:
         super().__init__()
         self.boxes = [box(region, resolution) for region in config.regions]
+        design = StridedCritic if config.design == "fnm" else Critic
         self.critics = nn.ModuleDict(
             {
-                name: Critic(config.widths, bottom - top, right - left)
+                name: design(config.widths, bottom - top, right - left)
                 for name, (left, top, right, bottom) in zip(config.regions, self.boxes, strict=True)
             }
         )

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylefnm_core.config.fields import DecoderConfig
+from stylefnm_core.models.drawer import Drawer
 from stylefnm_core.models.layers import GAIN, SLOPE, Dense, laid_out, working_dtype
 from stylefnm_core.ops import epilogue, fir
 
@@ -79,7 +80,7 @@ class ToRGB(nn.Module):
         return colours.unflatten(1, pixels.shape[1:3]).permute(0, 3, 1, 2)
 
 
-class Decoder(nn.Module):
+class Decoder(Drawer):
     def __init__(self, config: DecoderConfig, features: int) -> None:
         super().__init__()
         self.resolution, self.inputs = config.resolution, features
@@ -100,10 +101,10 @@ class Decoder(nn.Module):
         self.styled_layers = len(convs) + 1
 
     def freeze(self) -> Self:
-        """Promise that the weights will neither change nor move, so that they are derived once."""
+        """The weights as they are used are then derived only once."""
         for conv in self.convs:
             vars(conv)["derived_weights"] = functools.cache(cast(StyledConv, conv).derived_weights)
-        return self.requires_grad_(False)
+        return super().freeze()
 
     def map(self, features: Tensor) -> Tensor:
         w = F.normalize(features) * math.sqrt(features.shape[1])

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -50,7 +50,10 @@ def open_generator(address: str) -> Generator:
     if storage.is_folder(address):
         bundle = Bundle.open(address, generator=True)
         return Generator(
-            bundle.decoder, BUNDLE.read(address)["sha256"], True, bundle.lineage.people
+            cast(Decoder, bundle.decoder),
+            BUNDLE.read(address)["sha256"],
+            True,
+            bundle.lineage.people,
         )
     if not storage.is_file(address):
         raise UserError(f"{address} does not exist. {REMEDY}")

@@ -12,7 +12,7 @@ from stylefnm_core.formats import Format
 if TYPE_CHECKING:
     from torch import Tensor
 
-FILE = "weights.safetensors"
+FILE, GRAPH = "weights.safetensors", "decoder.onnx"
 
 
 def save_weights(
@@ -38,11 +38,15 @@ def load_weights(kind: Format, folder: str) -> tuple[dict[str, Tensor], dict[str
 def read_weights(kind: Format, folder: str) -> tuple[bytes, dict[str, Any]]:
     """The safetensors file, checked against the index, without importing torch."""
     index = kind.read(folder)
-    address = storage.join(folder, FILE)
+    return read_checked(kind, folder, FILE, index.get("sha256")), index
+
+
+def read_checked(kind: Format, folder: str, name: str, sha256: str | None) -> bytes:
+    address = storage.join(folder, name)
     data = storage.read(address) if storage.is_file(address) else b""
-    if hashlib.sha256(data).hexdigest() != index.get("sha256"):
-        raise kind.damaged(folder, f"{FILE} is missing or altered")
-    return data, index
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise kind.damaged(folder, f"{name} is missing or altered")
+    return data
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

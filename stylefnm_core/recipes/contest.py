@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from stylefnm_core.config import Config
 from stylefnm_core.experts import Expert
-from stylefnm_core.models.bundle import new_decoder
 from stylefnm_core.models.critics import Critics
+from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.models.methods import new_decoder
 from stylefnm_core.recipes import losses
-from stylefnm_core.recipes.recipe import Agenda, Part, Player, Terms, Update, lazy
+from stylefnm_core.recipes.recipe import Agenda, Part, Player, Terms, Update, drawn_once, lazy
 
 PATH_LENGTH_DECAY = 0.01
 
@@ -23,7 +24,9 @@ class Contest(ABC):
 
     roles: tuple[str, ...]  # a face is drawn for each face of these; the last one's are the reals
 
-    def __init__(self, config: Config, experts: Sequence[Expert], device: torch.device) -> None:
+    def __init__(
+        self, config: Config, experts: Sequence[Expert], device: torch.device, people: int = 0
+    ) -> None:
         self.loss = loss = config.loss
         self.decoder = new_decoder(config, experts).to(device)
         self.critics = Critics(config.critics, config.decoder.resolution).to(device)
@@ -52,13 +55,7 @@ class Contest(ABC):
         return frozenset(filter(due.get, due))
 
     def step(self, parts: Sequence[Part], agenda: Agenda, update: Update) -> int:
-        # One decoder pass serves both players. Micro-batches exist to save memory, so with
-        # several, activations are dropped here and rebuilt one part at a time.
-        if len(parts) == 1:
-            fakes = [self.draw(parts[0], self.roles)]
-        else:
-            rebuilt = partial(checkpoint, self.draw, use_reentrant=False, preserve_rng_state=False)
-            fakes = [rebuilt(part, self.roles) for part in parts]
+        fakes = drawn_once(partial(self.draw, roles=self.roles), parts)
         update("critics", map(self.critic_terms, parts, fakes))
         if "penalty" in agenda:
             update("critics", map(self.penalty_terms, parts, fakes))
@@ -86,7 +83,7 @@ class Contest(ABC):
 
     def path_length_terms(self, part: Part) -> Terms:
         """On the first role alone, which stands for StyleGAN2's smaller batch."""
-        decoder, size, role = self.decoder, self.decoder.resolution, self.roles[0]
+        decoder, size, role = cast(Decoder, self.decoder), self.decoder.resolution, self.roles[0]
         w = decoder.map(self.inputs(part, role))
         ws = [w.clone() for _ in range(decoder.styled_layers)]
         images = decoder.synthesize(ws, part.random("noise", role, sum(decoder.noise_sizes)))

@@ -7,14 +7,16 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from stylefnm_core.config.fields import AdamConfig
 
 Terms = dict[str, Tensor]  # named scalars, each a mean over a part; "loss" is the one to minimize
 
-# update(player, terms of each part) steps that player's optimizer once, with the others frozen,
-# and returns the terms' means over the whole batch. Give the terms lazily, to keep one graph alive.
-Update = Callable[[str, Iterable[Terms]], Terms]
+# update(players, terms of each part) steps the optimizer of one player, or of each of several, with
+# the others frozen. It returns the terms' means over the whole batch. Give the terms lazily, to
+# keep one graph alive.
+Update = Callable[[str | Sequence[str], Iterable[Terms]], Terms]
 
 Agenda = frozenset[str]  # what is due in a step, beyond the usual
 
@@ -23,7 +25,7 @@ Agenda = frozenset[str]  # what is due in a step, beyond the usual
 class Part:
     """One of `count` equal pieces of a step's batch: a worker's share, or a micro-batch of it."""
 
-    tensors: dict[str, Tensor]
+    tensors: dict[str, Tensor]  # the faces by role and form, and the step as `clock`
     seed: int
     step: int
     index: int
@@ -69,8 +71,22 @@ def lazy(adam: AdamConfig, penalty: float, every: int) -> AdamConfig:
     return replace(adam, rate=adam.rate * share, beta1=adam.beta1**share, beta2=adam.beta2**share)
 
 
+def drawn_once[Drawn](draw: Callable[[Part], Drawn], parts: Sequence[Part]) -> list[Drawn]:
+    """One decoder pass serves the critics' update and the decoder's.
+
+    Micro-batches exist to save memory, so with several, activations are dropped here and rebuilt
+    one part at a time.
+    """
+    if len(parts) == 1:
+        return [draw(parts[0])]
+    return [checkpoint(draw, part, use_reentrant=False, preserve_rng_state=False) for part in parts]
+
+
 class Recipe(Protocol):
-    players: dict[str, Player]  # "decoder" is the one that is averaged and bundled
+    """Made from a config, its experts, a device and the number of people in its pairs."""
+
+    # "decoder" is averaged and bundled, and so is any "recognizer": the first expert, tuned.
+    players: dict[str, Player]
     running: dict[str, Tensor]  # any other state to checkpoint, changed in place
 
     def agenda(self, clock: int) -> Agenda: ...

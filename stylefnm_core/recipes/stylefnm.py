@@ -19,7 +19,9 @@ from stylefnm_core.recipes.recipe import Agenda, Part, Terms, Update
 class StyleFNM(Contest):
     roles = ("wild", "normal")  # what is drawn for them is the paper's x̃ and ỹ
 
-    def __init__(self, config: Config, experts: Sequence[Expert], device: torch.device) -> None:
+    def __init__(
+        self, config: Config, experts: Sequence[Expert], device: torch.device, people: int = 0
+    ) -> None:
         super().__init__(config, experts, device)
         self.warmup = 0 if config.init else config.loss.warmup
         self.template = PASSPORT.resized(config.decoder.resolution)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stylefnm_core import storage
-from stylefnm_core.config import Config, flatten, override
-from stylefnm_core.config.space import Space
+from stylefnm_core.config import Config, flatten, override, preset
+from stylefnm_core.config.space import SHARED, Space
 from stylefnm_core.errors import UserError
 from stylefnm_core.formats import Format
 from stylefnm_core.training.run_folder import RunFolder
@@ -70,7 +70,10 @@ def trials_of(space: Space, base: Config, out: str) -> list[Trial]:
     trials: list[Trial] = []
     configs: set[Config] = set()
     for name, changes in space.trials:
-        config = override(base, changes)
+        fields = {field: value for field, value in changes.items() if field != "preset"}
+        shared = {field: value for field, value in space.shared.items() if field != "preset"}
+        start = override(preset(changes["preset"]), shared) if "preset" in changes else base
+        config = override(start, fields | {field: getattr(base, field) for field in SHARED})
         title = name or ", ".join(f"{field} {shown(value)}" for field, value in changes.items())
         try:
             config.check()
@@ -80,7 +83,8 @@ def trials_of(space: Space, base: Config, out: str) -> list[Trial]:
         if config not in configs:
             configs.add(config)
             key = hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8]
-            values = {field: flatten(config)[field] for field in space.varied}
+            known = flatten(config) | {"preset": changes.get("preset", space.shared.get("preset"))}
+            values = {field: known[field] for field in space.varied}
             run = RunFolder(storage.join(out, "trials", key))
             trials.append(Trial(title, bool(name), values, config, run))
     return trials

@@ -6,6 +6,7 @@ import safetensors.torch
 from torch import Tensor
 
 from stylefnm_core.config import flatten
+from stylefnm_core.experts.tuning import tuned
 from stylefnm_core.formats import CHECKPOINT
 from stylefnm_core.models.bundle import Bundle, restored_decoder
 from stylefnm_core.models.weights import save_weights, under
@@ -30,6 +31,9 @@ def latest_state(plan: Plan) -> dict[str, Tensor]:
 
 
 def final_bundle(plan: Plan) -> Bundle:
-    weights = under("weights/average/", latest_state(plan))
-    decoder = restored_decoder(plan.config, plan.experts, weights)
-    return Bundle(plan.config, decoder, plan.experts, plan.lineage)
+    state, lineage, recognizer = latest_state(plan), plan.lineage, None
+    decoder = restored_decoder(plan.config, plan.experts, under("weights/average/", state))
+    if weights := under("weights/recognizer/", state):
+        recognizer = tuned(plan.experts[0], weights)
+        lineage = lineage.extended((), [recognizer])
+    return Bundle(plan.config, decoder, plan.experts, lineage, recognizer)

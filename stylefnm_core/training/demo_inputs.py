@@ -16,7 +16,7 @@ ROLES: dict[str, Literal["expert", "judge"]] = {DEMO_EXPERT: "expert", DEMO_JUDG
 
 
 def demo_names(config: Config) -> set[str]:
-    named = {*config.wild, *config.normal, *config.experts, config.judge}
+    named = {*config.wild, *config.normal, *config.target, *config.experts, config.judge}
     return {DEMO_HEADS, *ROLES} & named
 
 
@@ -49,6 +49,7 @@ def with_demo_inputs(
         config,
         wild=real(config.wild),
         normal=real(config.normal),
+        target=real(config.target),
         experts=real(config.experts),
         judge=made.get(config.judge or "", config.judge),
     )

@@ -22,8 +22,9 @@ class Engine:
     def __init__(self, player: Player, *, scale_loss: bool) -> None:
         self.network, adam = player.network, player.adam
         self.parameters = dict(self.network.named_parameters())
+        betas = adam.beta1, adam.beta2
         self.adam = torch.optim.Adam(
-            self.parameters.values(), adam.rate, (adam.beta1, adam.beta2), adam.eps, fused=True
+            self.parameters.values(), adam.rate, betas, adam.eps, adam.decay, fused=True
         )
         self.adam.register_step_pre_hook(self._inspect_gradients)
         self.device = next(self.network.parameters()).device
@@ -39,11 +40,6 @@ class Engine:
         self.skipped = 1 - torch.nn.utils.get_total_norm(gradients).isfinite().float()
         # The two attributes through which torch's GradScaler speaks to a fused optimizer.
         adam.found_inf, adam.grad_scale = self.skipped, self.loss_scale if self.scale_loss else None
-
-    def gradients(self, loss: Tensor) -> list[Tensor]:
-        """Of each parameter. This changes nothing, so a CUDA graph can hold it on any backend."""
-        gradients = torch.autograd.grad(loss, [*self.parameters.values()], materialize_grads=True)
-        return [gradient.detach().contiguous() for gradient in gradients]
 
     def accumulate(self, gradients: Sequence[Tensor]) -> None:
         for parameter, gradient in zip(self.parameters.values(), gradients, strict=True):
@@ -90,3 +86,18 @@ class Engine:
             for name, parameter in self.parameters.items():
                 for moment in MOMENTS:
                     self.set_moment(parameter, moment, state[f"{moment}/{name}"])
+
+
+def gradients(loss: Tensor, pieces: int, engines: Sequence[Engine]) -> list[list[Tensor]]:
+    """Each engine's, at its loss scale, for one of so many micro-batches.
+
+    This changes nothing, so a CUDA graph can hold it on any backend.
+    """
+    first, parameters = engines[0], [p for engine in engines for p in engine.parameters.values()]
+    scaled = loss * (first.loss_scale / pieces)
+    found = iter(torch.autograd.grad(scaled, parameters, materialize_grads=True))
+    each = [[next(found).detach().contiguous() for _ in engine.parameters] for engine in engines]
+    for engine, own in zip(engines[1:], each[1:], strict=True):
+        if engine.scale_loss:
+            own[:] = torch._foreach_mul(own, engine.loss_scale / first.loss_scale)
+    return each

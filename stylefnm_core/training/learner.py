@@ -13,13 +13,13 @@ from torch import Tensor
 
 from stylefnm_core.config import Config
 from stylefnm_core.experts import Expert
-from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.models.drawer import Drawer
 from stylefnm_core.models.pixels import from_pixels
 from stylefnm_core.models.weights import prefixed, under
 from stylefnm_core.ops.recording import Later
 from stylefnm_core.recipes.methods import RECIPES
 from stylefnm_core.recipes.recipe import Agenda, Part, Terms
-from stylefnm_core.training.engine import Engine
+from stylefnm_core.training.engine import Engine, gradients
 from stylefnm_core.training.hardware import compute_dtype
 from stylefnm_core.training.replays import Replays
 
@@ -34,6 +34,7 @@ class Learner:
         device: torch.device,
         *,
         state: Mapping[str, Tensor],
+        people: int = 0,
         rank: int = 0,
         engine: Callable[..., Engine] = Engine,
     ) -> None:
@@ -42,12 +43,12 @@ class Learner:
         self.dtype = compute_dtype(config, device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
-            self.recipe = RECIPES[config.method](config, experts, device)
-        decoder = cast(Decoder, self.recipe.players["decoder"].network)
+            self.recipe = RECIPES[config.method](config, experts, device, people)
+        decoder = cast(Drawer, self.recipe.players["decoder"].network)
         self.average = copy.deepcopy(decoder).requires_grad_(False)
         for name, network in self._networks().items():
             if weights := under(f"weights/{name}/", state):
-                network.load_state_dict(weights)
+                network.load_state_dict(network.state_dict() | weights)
         for name, value in under("running/", state).items():
             self.recipe.running[name].copy_(value)
         # Only now, because ZeRO takes its own copy of the weights.
@@ -81,9 +82,10 @@ class Learner:
         """Learn from this worker's share of a batch. Gives how many faces all workers used."""
         config, pieces = self.config, self.config.batch.accumulate
         chunks = {name: tensor.chunk(pieces) for name, tensor in self._tensors(share).items()}
+        clock = torch.full((), float(self.clock), device=self.device)
         parts = [
             Part(
-                {name: chunk[piece] for name, chunk in chunks.items()},
+                {name: chunk[piece] for name, chunk in chunks.items()} | {"clock": clock},
                 config.seed,
                 self.clock,
                 index=self.rank * pieces + piece,
@@ -107,7 +109,7 @@ class Learner:
             tensors[name] = from_pixels(tensor) if name.endswith("images") else tensor
         for role, forms in self.config.inputs.items():
             if "features" in forms and f"{role}_features" not in share:  # too many to cache
-                each = [e.embed_pixels(tensors.pop(f"{role}_crops_{e.key}")) for e in self.experts]
+                each = [e.embed_pixels(tensors[f"{role}_crops_{e.key}"]) for e in self.experts]
                 tensors[f"{role}_features"] = torch.cat(each, dim=1)
         return tensors
 
@@ -117,21 +119,26 @@ class Learner:
         with torch.autocast(self.device.type, self.dtype, enabled=mixed, cache_enabled=False):
             return self.recipe.step(parts, agenda, partial(self._update, later))
 
-    def _update(self, later: Later, player: str, terms_by_part: Iterable[Terms]) -> Terms:
-        engine, pieces = self.engines[player], self.config.batch.accumulate
+    def _update(
+        self, later: Later, players: str | Sequence[str], terms_by_part: Iterable[Terms]
+    ) -> Terms:
+        engines = [
+            self.engines[name] for name in ([players] if isinstance(players, str) else players)
+        ]
         values = []
-        with _frozen([each.network for each in self.engines.values() if each is not engine]):
+        with _frozen([each.network for each in self.engines.values() if each not in engines]):
             for terms in terms_by_part:
                 with torch.autocast(self.device.type, enabled=False):
-                    gradients = engine.gradients(terms.pop("loss") * (engine.loss_scale / pieces))
+                    each = gradients(terms.pop("loss"), self.config.batch.accumulate, engines)
                 values.append(torch.stack([term.detach().float() for term in terms.values()]))
-                later(partial(engine.accumulate, gradients))
+                later(partial(_accumulate, engines, each))
         means = torch.stack(values).sum(0) / self.config.parts
-        later(partial(self._apply, engine, list(terms), means))
+        later(partial(self._apply, engines, list(terms), means))
         return dict(zip(terms, means, strict=True))
 
-    def _apply(self, engine: Engine, names: Sequence[str], means: Tensor) -> None:
-        self.skipped += engine.step()
+    def _apply(self, engines: Sequence[Engine], names: Sequence[str], means: Tensor) -> None:
+        for engine in engines:
+            self.skipped += engine.step()
         if self.config.workers > 1:
             dist.all_reduce(means)
         self.history.append(dict(zip(names, means.clone(), strict=True)))
@@ -152,6 +159,11 @@ class Learner:
             if (finite := values[values.isfinite()]).numel():
                 means[name] = finite.mean().item()
         return means
+
+
+def _accumulate(engines: Sequence[Engine], each: Sequence[Sequence[Tensor]]) -> None:
+    for engine, own in zip(engines, each, strict=True):
+        engine.accumulate(own)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import torch
 from stylefnm_core import storage
 from stylefnm_core.data.batches import Share
 from stylefnm_core.errors import Halted
-from stylefnm_core.models.decoder import Decoder
+from stylefnm_core.models.drawer import Drawer
 from stylefnm_core.training.checkpoints import latest_state, save_checkpoint
 from stylefnm_core.training.engine import Engine
 from stylefnm_core.training.hardware import tune_process
@@ -18,7 +18,7 @@ from stylefnm_core.training.plan import Plan
 
 SKIPS_THAT_END_A_RUN = 30  # steps in a row; fp16 needs a dozen at most to find its scale
 
-Validate = Callable[[Decoder], tuple[dict[str, float], bytes]]  # gives scores and a PNG
+Validate = Callable[[Drawer], tuple[dict[str, float], bytes]]  # gives scores and a PNG
 
 
 class Diverged(Halted):
@@ -40,7 +40,7 @@ class Hooks:
     stopping: Callable[[], bool] = bool  # on each worker after each step, and they must agree
 
 
-def validated(report: Report, plan: Plan, validate: Validate, decoder: Decoder) -> Report:
+def validated(report: Report, plan: Plan, validate: Validate, decoder: Drawer) -> Report:
     scores, picture = validate(decoder)
     storage.write(samples := plan.run.samples(report.step), picture)
     scalars = report.scalars | {f"validation/{name}": score for name, score in scores.items()}
@@ -59,9 +59,11 @@ def train(
     """Train from the run's last checkpoint, or from the start, to the last step or a stop."""
     config = plan.config
     tune_process(config, device)
+    state, people = latest_state(plan), plan.pairs.people if plan.pairs else 0
     learner = Learner(
-        config, plan.experts, device, state=latest_state(plan), rank=rank, engine=engine
+        config, plan.experts, device, state=state, people=people, rank=rank, engine=engine
     )
+    del state
     images, logged_time, saved = 0, 0.0, learner.clock
 
     def due(every: int) -> bool:

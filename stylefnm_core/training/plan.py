@@ -8,13 +8,15 @@ from torch import Tensor
 from stylefnm_core.config import Config
 from stylefnm_core.config.overrides import fixed
 from stylefnm_core.config.presets import DEMO_EXPERT, DEMO_HEADS, DEMO_JUDGE
+from stylefnm_core.data.pairs import Pairs, paired
 from stylefnm_core.data.sources import Source, made_from, open_weighted, training_sources
 from stylefnm_core.errors import UserError
 from stylefnm_core.experts import Expert, load_expert
 from stylefnm_core.experts.loading import find_expert
 from stylefnm_core.formats import model_format
 from stylefnm_core.models.bundle import Lineage
-from stylefnm_core.training.parent import Parent
+from stylefnm_core.models.encoding import encoder_files
+from stylefnm_core.training.parent import Parent, pretrained_critics
 from stylefnm_core.training.run_folder import RunFolder
 
 
@@ -53,6 +55,7 @@ class Plan:
     judge: Expert | None
     lineage: Lineage
     start: dict[str, Tensor]
+    pairs: Pairs | None = None
 
     @property
     def folders(self) -> list[str]:
@@ -61,14 +64,17 @@ class Plan:
 
     def for_run(self, config: Config, run: RunFolder) -> "Plan":
         """For another config with the same inputs, which keep the addresses that they have here."""
-        same = ("wild", "normal", "experts", "judge", "init")
+        same = ("wild", "normal", "target", "experts", "judge", "init")
         config = replace(config, **{name: getattr(self.config, name) for name in same})
         return replace(self, config=config, run=run)
 
     @classmethod
     def of(cls, config: Config, run: RunFolder) -> "Plan":
         specs = {role: getattr(config, role) for role in config.inputs}
-        sources, people = training_sources(specs, config.max_yaw)
+        sources, people = training_sources(specs, config.max_yaw, paired=config.needs.paired)
+        pairs = None
+        if config.needs.paired:
+            sources, pairs, people = paired(sources)
         parent = Parent.open(run.parent(config.init)) if config.init else None
         if parent and parent.config.experts == config.experts:
             experts = parent.experts  # it carries them, wherever their files have gone
@@ -76,7 +82,10 @@ class Plan:
             experts = tuple(map(load_expert, config.experts))
         if len({expert.key for expert in experts}) < len(experts):
             raise UserError("'experts' names one recognizer twice. Give each once.")
+        encoder_files(config, [expert.file for expert in experts])  # each must have what it takes
         start = parent.start(config, experts) if parent else {}
+        if config.critics.pretrained and not run.last_step():
+            start |= pretrained_critics(config, config.critics.pretrained)
         behind = [p for listed in sources.values() for s in listed for p in made_from(s.manifest)]
         lineage = (parent.lineage if parent else Lineage()).extended(people, experts, behind)
         judge = load_expert(config.judge) if config.judge else None
@@ -85,4 +94,4 @@ class Plan:
                 f"The judge {config.judge} is also an expert, so the model learns to please it. "
                 "Choose a judge that is in no loss."
             )
-        return cls(config, run, sources, experts, judge, lineage, start)
+        return cls(config, run, sources, experts, judge, lineage, start, pairs)

@@ -96,7 +96,9 @@ def test_the_result_records_which_side_was_normalized(heads, run, evaluated):
 
 def test_validation_in_training_gives_what_evaluate_gives(heads, recognizers, run, evaluated):
     bundle = Bundle.open(str(run / "model"))
-    validate = Validator([Manifest.open(heads)], bundle.experts, load_expert(recognizers["judge"]))
+    validate = Validator(
+        bundle.config, [Manifest.open(heads)], bundle.experts, load_expert(recognizers["judge"])
+    )
     scores, picture = validate(bundle.decoder)
     result = evaluated("prepared", heads, model=str(run), people="validation").result
     assert scores.pop("expert_cosine") <= 1 and picture.startswith(b"\x89PNG")

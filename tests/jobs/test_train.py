@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 
 from jobs import train
 from jobs.shell import run
+from stylefnm_core.config import Config
 from stylefnm_core.data.manifest import Manifest
 from stylefnm_core.data.prepare import PrepareOptions, prepare
 from stylefnm_core.errors import UserError
@@ -123,7 +124,11 @@ def test_people_whom_a_parent_trained_on_are_not_scored(finished, tmp_path, monk
     held = {row["subject"] for row in Manifest.open("again").rows() if row["split"] == "validation"}
     unseen = {name for name in held if person_hash(name) not in seen}
     faces = Validator(
-        [Manifest.open("again")], Bundle.open(f"{finished[0]}/run/model").experts, None, seen, 32
+        Config(),
+        [Manifest.open("again")],
+        Bundle.open(f"{finished[0]}/run/model").experts,
+        None,
+        seen,
     ).faces
     assert {face.subject for face in faces.probes} == unseen < held
 

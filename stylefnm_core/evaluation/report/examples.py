@@ -13,7 +13,7 @@ from stylefnm_core.evaluation.evaluate import Evaluation
 from stylefnm_core.evaluation.metrics import Ints
 from stylefnm_core.evaluation.report.markup import Content, Html, note, table, tag
 from stylefnm_core.faces.templates import PASSPORT, Image
-from stylefnm_core.inference.redraw import redraw
+from stylefnm_core.inference.redraw import redraw_rows
 
 IN_STRIP, WORST = 8, 6
 
@@ -97,10 +97,11 @@ class Examples:
         return _picture(row_crop(row, PASSPORT), inputs.protocol.faces[face].source)
 
     def _output(self, face: int) -> Html:
-        model, photos = self.evaluation.inputs.model, self.evaluation.photos
-        if not (model and photos.readable[face]):
+        inputs = self.evaluation.inputs
+        if not ((model := inputs.model) and self.evaluation.photos.readable[face]):
             return Html("–")
-        (output,) = redraw(model.decoder, photos.joined(model.experts, np.array([face])))
+        rows = inputs.data.reader([inputs.protocol.faces[face]])
+        (output,) = redraw_rows(model.decoder, model.encoding, rows)
         return _picture(output, "The model's output")
 
 
