@@ -43,7 +43,7 @@ def random_share(config: Config, experts: Sequence[Expert]) -> Share:
     random, template = np.random.default_rng(0), PASSPORT.resized(config.decoder.resolution)
     share, roles = {}, {role: (forms, role) for role, forms in config.inputs.items()}
     if config.needs.paired:
-        roles |= {name: (config.inputs["normal"], "wild") for name in ("normal", "second")}
+        roles |= dict.fromkeys(("normal", "second"), (config.inputs["normal"], "wild"))
         roles["twin"] = roles["wild"]
         share["wild_people"] = random.integers(PEOPLE, size=config.batch.wild)
     for role, (forms, counted_as) in roles.items():

@@ -36,6 +36,17 @@ def heads(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def paired_heads(tmp_path_factory):
+    """A set of 12 with so many photos each that most have a second frontal."""
+    from stylefnm_core.data.prepare import PrepareOptions, prepare
+
+    folder = str(tmp_path_factory.mktemp("prepared") / "paired")
+    options = PrepareOptions(seed=3, photos=10, test_people=2, validation=0.2, shard_rows=24)
+    prepare("heads", "12", folder, options)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def recognizers(tmp_path_factory):
     """The files of two barely trained recognizers of heads, by role."""
     from stylefnm_core.training.head_recognizers import train_head_recognizer
@@ -73,3 +84,28 @@ def tiny_config(heads, recognizers):
         "adam.eps": 1e-3,  # so that Adam does not blow rounding in tiny gradients up to whole steps
     }
     return lambda changes=(): override(preset("small"), fields | dict(changes))
+
+
+@pytest.fixture(scope="session")
+def method_configs(tiny_config, heads, paired_heads, recognizers):
+    """The same for each method, by its name."""
+    from stylefnm_core.config import override, preset
+
+    common = {"experts": [recognizers["expert"]], "steps": 6, "backend": "torch", "device": "cpu"}
+    common |= {"precision": "fp32", "loss.warmup": 1, "adam.eps": 1e-3, "adam.decay": 1e-4}
+    common |= {"decoder.widths": [12, 8, 8, 6], "decoder.base": 4, "decoder.blocks": 1}
+    common |= {"critics.widths": [4, 6], "batch.normal": 4}
+    fnm = {"wild": heads, "normal": heads, "batch.wild": 8, "loss.head_start": 2}
+    pim = {"wild": paired_heads, "normal": paired_heads, "target": heads, "batch.wild": 4}
+    pim |= {"batch.target": 4, "decoder.local": [4, 6], "decoder.latent": 8, "loss.identity": 0.1}
+    pim |= {"loss.attenuation_steps": 10, "loss.adversarial": 0.1, "adam.expert_rate": 0.5}
+    return {
+        "stylefnm": tiny_config,
+        "fnm": lambda changes=(): override(preset("fnm-small"), common | fnm | dict(changes)),
+        "pim": lambda changes=(): override(preset("pim-small"), common | pim | dict(changes)),
+    }
+
+
+@pytest.fixture(params=["stylefnm", "fnm", "pim"])
+def method_config(request, method_configs):
+    return method_configs[request.param]

@@ -49,10 +49,10 @@ def conv(
     window = [(size - 1) * gap + 1 for size, gap in zip(weight.shape[2:], dilations, strict=True)]
     x, padding = _padded(x, window, strides, pads, auto_pad)
     is_square = len({*strides}) == 1 and {*weight.shape[2:]} == {2 * pad + 1 for pad in padding}
-    if x.is_cpu and is_square and {*window} == {weight.shape[2]} and not weight.requires_grad:
+    if x.is_cpu and is_square and {*window} == {weight.shape[2]}:
         if (window[0], strides[0], group) == (1, 1, 1):
             return pointwise(x, weight, bias)
-        if group == len(weight) == x.shape[1]:
+        if group == len(weight) == x.shape[1] and not weight.requires_grad:
             return Depthwise.apply(x, weight, bias, strides[0])
     return F.conv2d(x, weight, bias, strides, padding, dilations, group)
 

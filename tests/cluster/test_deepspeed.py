@@ -48,7 +48,7 @@ def worker(rank, folder, runs):
 
 
 @pytest.fixture(scope="module")
-def folder(tiny_config, tmp_path_factory):
+def folder(tiny_config, method_configs, tmp_path_factory):
     """Every run, made by one pair of processes. A name that comes twice is a restart."""
     folder, runs = tmp_path_factory.mktemp("deepspeed"), []
     for name, changes in VARIANTS.items():
@@ -63,6 +63,12 @@ def folder(tiny_config, tmp_path_factory):
         for steps in (1, 3, 6):
             staged = two | VARIANTS["wasserstein"] | {"steps": steps}
             runs.append((f"restarted-{zero}", tiny_config(staged)))
+    for method, config in method_configs.items():
+        run_loop(config(), folder / method)
+        for zero in STAGES:
+            two = {"backend": "ray", "workers": 2, "zero": zero}
+            runs.append((f"{method}-{zero}", config(two)))
+        runs += [(f"restarted-{method}", config(two | {"steps": steps})) for steps in (3, 6)]
     torch.multiprocessing.spawn(worker, (folder, runs), nprocs=2)
     return folder
 
@@ -73,6 +79,13 @@ def test_two_workers_match_plain_torch_with_penalty_steps(folder, form, zero):
     assert_alike(folder / form, folder / f"{form}-{zero}")
     state = last_state(folder / f"{form}-{zero}")
     assert (state["adam/decoder/step"], state["adam/critics/step"]) == (6 + 2, 5 + 2)
+
+
+@pytest.mark.parametrize("method", ["stylefnm", "fnm", "pim"])
+def test_each_method_learns_the_same_on_two_workers_and_restarts_exactly(folder, method):
+    for zero in STAGES:
+        assert_alike(folder / method, folder / f"{method}-{zero}")
+    assert_identical(folder / f"{method}-{STAGES[-1]}", folder / f"restarted-{method}")
 
 
 @pytest.mark.parametrize("zero", STAGES)

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from jobs import sweep
-from stylefnm_core.config import flatten, preset
+from stylefnm_core.config import flatten, override, preset
 from stylefnm_core.config.space import read_space
 from stylefnm_core.data.prepare import PrepareOptions, prepare
 from stylefnm_core.errors import UserError
@@ -120,3 +120,19 @@ def test_a_sweep_is_refused_before_ray_starts(
     assert command("space.yaml", *flags, main=sweep.main) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "runs").exists() and not (tmp_path / "mlflow.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "methods"),
+    [
+        ("stylefnm_table3", ["fnm", "fnm", "stylefnm", "stylefnm"]),
+        ("stylefnm_table3_small", ["fnm", "fnm", "stylefnm", "stylefnm"]),
+        ("pim_table1", ["pim"] * 8),
+    ],
+)
+def test_an_ablation_has_its_papers_rows(name, methods):
+    ablation = read_space(str(ROOT / f"tune_spaces/{name}.yaml"))
+    shared = {field: value for field, value in ablation.shared.items() if field != "preset"}
+    trials = trials_of(ablation, override(preset(ablation.shared["preset"]), shared), "/out")
+    assert [trial.config.method for trial in trials] == methods  # so no two rows are the same
+    assert len({trial.config.wild for trial in trials}) == 1

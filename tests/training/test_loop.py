@@ -39,6 +39,15 @@ def test_a_restart_changes_no_bit(tiny_config, tmp_path, changes):
     assert last_state(tmp_path / "whole")["running/path_length"] > 0
 
 
+@pytest.mark.parametrize("changes", [{}, {"precision": "fp16", "batch.accumulate": 2}])
+def test_a_restart_of_any_method_changes_no_bit(method_config, tmp_path, changes):
+    run_loop(method_config(changes), tmp_path / "whole")
+    for steps in (1, 3, 6):
+        run_loop(method_config(changes | {"steps": steps}), tmp_path / "staged")
+    assert_identical(tmp_path / "whole", tmp_path / "staged")
+    assert last_state(tmp_path / "whole")["adam/critics/step"] > 0
+
+
 def test_another_seed_learns_something_else(tiny_config, tmp_path):
     for seed in (0, 1):
         run_loop(tiny_config({"seed": seed, "steps": 2}), tmp_path / str(seed))
