@@ -29,7 +29,14 @@ class Inputs:
 
 def _key(config: Config) -> tuple[Any, ...]:
     """The fields that `Plan.of` and the cache of features depend on."""
-    data = config.wild, config.normal, config.target, config.max_yaw, config.cached_rows
+    data = (
+        config.wild,
+        config.normal,
+        config.target,
+        *config.inputs,
+        config.max_yaw,
+        config.cached_rows,
+    )
     first = (config.init or config.critics.pretrained) and (config.decoder, config.critics)
     return config.method, *data, config.experts, config.decoder.resolution, config.init, first
 

@@ -50,7 +50,7 @@ def main(argv: list[str] | None = None) -> None:
     from stylefnm_core.config.space import read_space
 
     space = read_space(arguments.space)
-    for field in given.keys() & set.intersection(*({*changes} for _, changes in space.trials)):
+    for field in given.keys() & space.varied:
         raise UserError(f"{arguments.space} varies '{field}'. Drop --{field}, or edit the file.")
     space = replace(space, shared=space.shared | given)
     changes = {name: value for name, value in space.shared.items() if name != "preset"}

@@ -94,8 +94,9 @@ def method_configs(tiny_config, heads, paired_heads, recognizers):
     common = {"experts": [recognizers["expert"]], "steps": 6, "backend": "torch", "device": "cpu"}
     common |= {"precision": "fp32", "loss.warmup": 1, "adam.eps": 1e-3, "adam.decay": 1e-4}
     common |= {"decoder.widths": [12, 8, 8, 6], "decoder.base": 4, "decoder.blocks": 1}
-    common |= {"critics.widths": [4, 6], "batch.normal": 4}
-    fnm = {"wild": heads, "normal": heads, "batch.wild": 8, "loss.head_start": 2}
+    common |= {"critics.widths": [4, 6]}
+    fnm = {"wild": heads, "normal": heads, "batch.wild": 8, "batch.normal": 4}
+    fnm |= {"loss.head_start": 2}
     pim = {"wild": paired_heads, "normal": paired_heads, "target": heads, "batch.wild": 4}
     pim |= {"batch.target": 4, "decoder.local": [4, 6], "decoder.latent": 8, "loss.identity": 0.1}
     pim |= {"loss.attenuation_steps": 10, "loss.adversarial": 0.1, "adam.expert_rate": 0.5}

@@ -51,6 +51,17 @@ def test_replayed_steps_learn_what_eager_ones_do(tiny_config, tmp_path, changes,
         assert replayed[-1].scalars[name] == pytest.approx(eager[-1].scalars[name], rel=1e-3)
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_each_method_replays_what_it_launches(method_config, tmp_path, precision):
+    eager, replayed = (
+        on_gpu(method_config(STEPS | {"launch": it, "precision": precision}), tmp_path / it)[-1]
+        for it in ("eager", "graphs")
+    )
+    assert not replayed.scalars["skipped_updates"]
+    for name in ("loss/pixel", "loss/identity"):
+        assert replayed.scalars[name] == pytest.approx(eager.scalars[name], rel=0.02)
+
+
 def test_a_restart_changes_only_rounding(tiny_config, tmp_path):
     on_gpu(tiny_config(STEPS), tmp_path / "whole")
     for steps in (5, 9):

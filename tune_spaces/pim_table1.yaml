@@ -1,10 +1,12 @@
-# PIM's Table 1, for GPUs. Give --judge, and put your own sets here. Its rows b1 and b2 need no
-# training: `stylefnm evaluate` scores each model's untuned expert beside it.
+# PIM's Table 1, for GPUs. Give --judge, and put your own sets here. The sweep ranks the rows
+# by that judge. For the paper's figure, each model's own recognizer, run `stylefnm evaluate
+# multipie-1` on each trial: it gives the baselines b1 and b2 too.
 preset: pim
 wild: data/multipie
 normal: data/multipie
 target: data/unlabelled
 validation_people: 100
+register: none
 
 named:
   without the pixel loss: {loss.pixel: 0}

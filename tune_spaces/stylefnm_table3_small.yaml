@@ -3,9 +3,10 @@ preset: small
 wild: &wild data/london
 normal: data/morphs
 validation_people: 100
+register: none
 
 named:
-  FNM: {preset: fnm-small, normal: *wild, steps: 1400}
-  FNM, new normal set: {preset: fnm-small, steps: 1400}
-  StyleFNM, five critics: {critics.regions: [image, face, eyes, nose, mouth], steps: 1350}
-  StyleFNM: {steps: 1350}
+  FNM: {preset: fnm-small, wild: *wild, normal: *wild, steps: 1600}
+  FNM, new normal set: {preset: fnm-small, steps: 1600}
+  StyleFNM, five critics: {critics.regions: [image, face, eyes, nose, mouth], steps: 1560}
+  StyleFNM: {steps: 1560}

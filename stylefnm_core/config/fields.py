@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, get_args
 
 from stylefnm_core.config.methods import METHODS, CriticDesign, Method, Needs
@@ -171,9 +172,8 @@ class Config:
     @property
     def inputs(self) -> dict[str, tuple[str, ...]]:
         """The roles that this run reads, with their forms. Only `target` may be left out."""
-        return {
-            role: it for role, it in self.needs.forms.items() if role != "target" or self.target
-        }
+        adapts = self.target and self.loss.domain
+        return {role: it for role, it in self.needs.forms.items() if role != "target" or adapts}
 
     @property
     def draws(self) -> dict[str, int]:
@@ -189,9 +189,9 @@ class Config:
     def check(self) -> None:
         """Refuse values that are each allowed, but not together."""
         needs, own = self.needs, "Start from that method's preset."
-        needed = [*self.inputs, *(["experts"] if self.encodes else [])]
+        needed = [*needs.forms, *(["experts"] if self.encodes else [])]
         for name in ("wild", "normal", "target", "experts"):
-            if name in needed and not getattr(self, name):
+            if name in needed and name != "target" and not getattr(self, name):
                 raise UserError(f"'{name}' is empty. Give --{name}; see `stylefnm train --help`.")
             if name not in needed and getattr(self, name):
                 raise UserError(
@@ -203,8 +203,9 @@ class Config:
         if self.critics.design not in needs.critics:
             designs = " or ".join(needs.critics)
             raise UserError(f"The method {self.method} takes a 'critics.design' {designs}. {own}")
-        if needs.base not in (None, self.decoder.base):
-            raise UserError(f"The method {self.method} takes a 'decoder.base' {needs.base}. {own}")
+        for name in needs.unused:
+            if attrgetter(name)(self) != attrgetter(name)(Config()):
+                raise UserError(f"The method {self.method} does not use '{name}'. Leave it out.")
         if not all(side % 2 for side in self.decoder.kernels):
             raise UserError("'decoder.kernels' takes odd numbers, such as 7 5.")
         if self.judge and not self.encodes:

@@ -11,6 +11,8 @@ from stylefnm_core.data.sampling import Draw
 from stylefnm_core.data.sources import NEAR_FRONTAL, Source
 from stylefnm_core.errors import UserError, warn
 
+MANY = 300_000  # photos, of 14 kB each
+
 
 @dataclass(frozen=True)
 class _ByPerson:
@@ -112,6 +114,11 @@ def paired(sources: dict[str, list[Source]]) -> tuple[dict[str, list[Source]], P
         warn(f"{lacking:,} of {len(everybody):,} people lack two frontals, and are left out.")
     if nameless:
         warn(f"{nameless:,} wild photos have no subject, and are left out.")
+
+    if (count := len(faces["wild"]) + len(faces["normal"])) > MANY:
+        warn(
+            f"Pairs come from any shard, so these photos will take about {count // 70_000} GB of memory."
+        )
 
     people, kept = pa.array(names), dict(sources)
     for role in ("wild", "normal"):

@@ -39,12 +39,16 @@ class Inputs:
     judges: dict[str, Expert]
     model: Model | None
     passports: FaceSet | None
+    added_baseline: bool = False  # the last judge is the model's expert, which nobody asked for
 
     @classmethod
     def of(cls, settings: Settings, device: str = "cpu", bundle: str | None = None) -> "Inputs":
         """`bundle` is the model's folder, where `settings.model` is an address in a registry."""
         model = Model.open(bundle or settings.model, device) if settings.model else None
-        judges = load_judges(settings.judges, device, model.own_judges if model else ())
+        judges = load_judges(settings.judges, device)
+        asked = {judge.key for judge in judges.values()}
+        added = [it for it in (model.own_judges if model else ()) if it.key not in asked]
+        judges |= {f"its {it.name}" if it.name in judges else it.name: it for it in added}
         data, protocol = read_protocol(settings)
         passports = open_faces(settings.passports, None) if settings.passports else None
         if passports and not any(face.role == "normal" for face in passports.faces):
@@ -52,7 +56,15 @@ class Inputs:
                 f"{settings.passports} has no normal photos. Give --passports a set from "
                 "`stylefnm prepare folder PHOTOS --role normal`."
             )
-        return cls(settings, data, protocol, judges, model, passports)
+        return cls(
+            settings,
+            data,
+            protocol,
+            judges,
+            model,
+            passports,
+            bool(model and model.experts[0] in added),
+        )
 
 
 @dataclass(frozen=True)
@@ -178,6 +190,7 @@ def _header(inputs: Inputs, failures: Sequence[Result], first_judge: Result) -> 
         "own_result": next(
             (name for name, judge in inputs.judges.items() if own and judge.key == own.key), None
         ),
+        "baseline": next(reversed(inputs.judges)) if inputs.added_baseline else None,
         "people_trained_on": model.trained_on(subjects) if model else [],
         "data": settings.data,
         "model": model and {"address": settings.model, "sha256": model.sha256},

@@ -16,13 +16,11 @@ from stylefnm_core.models.encoding import Encoding
 from stylefnm_core.people import person_hash
 
 
-def load_judges(
-    specs: Sequence[str], device: str, more: Sequence[Expert] = ()
-) -> dict[str, Expert]:
+def load_judges(specs: Sequence[str], device: str) -> dict[str, Expert]:
     """By name. Files of one name go by what the user typed."""
     judges: dict[str, Expert] = {}
-    given = {spec: load_expert(spec).to(device) for spec in dict.fromkeys(specs)}
-    for spec, judge in [*given.items(), *((f"the model's {it.name}", it) for it in more)]:
+    for spec in dict.fromkeys(specs):
+        judge = load_expert(spec).to(device)
         if not any(judge.key == known.key for known in judges.values()):
             judges[spec if judge.name in judges else judge.name] = judge
     return judges

@@ -112,6 +112,9 @@ def _of_judge(judge: str, scores: Result, result: Result) -> dict[str, str]:
     if judge == result["own_result"] and not result["people_trained_on"]:
         score = percent(scores["normalized"][figure])
         claim, tone = f"The model's own result, by {judge} on its outputs, is {score}%.", "plain"
+    elif judge == result["baseline"] and not result["people_trained_on"]:
+        score = percent(scores["raw"][figure])
+        claim, tone = f"Its baseline, {judge} on raw photos, is {score}%.", "plain"
     elif judge in result["judges_trained_against"] or result["people_trained_on"]:
         claim, tone = f"{claim} This is no fair test.", "bad" if tone == "bad" else "plain"
     changes = "; ".join(
@@ -125,7 +128,7 @@ def leak_warnings(result: Result) -> list[str]:
     lines = [
         f"The model was trained against {judge}, which flatters it. Cite another judge."
         for judge in result["judges_trained_against"]
-        if judge != result["own_result"]
+        if judge not in (result["own_result"], result["baseline"])
     ]
     if seen := result["people_trained_on"]:
         remedy = "Score only people that it has not seen"

@@ -43,13 +43,14 @@ class Critics(nn.Module):
     def __init__(self, config: CriticConfig, resolution: int) -> None:
         super().__init__()
         self.boxes = [box(region, resolution) for region in config.regions]
-        design = StridedCritic if config.design == "fnm" else Critic
-        self.critics = nn.ModuleDict(
-            {
-                name: design(config.widths, bottom - top, right - left)
-                for name, (left, top, right, bottom) in zip(config.regions, self.boxes, strict=True)
-            }
-        )
+        self.critics = nn.ModuleDict()
+        for name, (left, top, right, bottom) in zip(config.regions, self.boxes, strict=True):
+            size = bottom - top, right - left
+            if config.design == "fnm":  # whose last layer is for the whole image alone
+                widths = config.widths if name == "image" else config.widths[:-1] or config.widths
+                self.critics[name] = StridedCritic(widths, *size)
+            else:
+                self.critics[name] = Critic(config.widths, *size)
 
     def regions(self, images: Tensor) -> list[Tensor]:
         return [

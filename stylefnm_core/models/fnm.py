@@ -29,6 +29,23 @@ class _Residual(nn.Module):
         return F.relu(x + self.second(F.relu(self.first(x), inplace=True)), inplace=True)
 
 
+class _Placed(nn.Module):
+    """Learns an offset for each position, at the sizes up to `decoder.canvas`. FNM itself has none."""
+
+    GAIN = 10  # so that it learns sooner than the convolutions, which would find the places slowly
+
+    def __init__(self, config: DecoderConfig, level: int) -> None:
+        super().__init__()
+        size, self.spread = config.base << level, 1 if level else config.spread
+        offsets = torch.zeros(size, size, config.widths[level])
+        self.canvas = nn.Parameter(offsets) if size <= config.canvas else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.canvas is None:
+            return x
+        return torch.add(self.GAIN * self.canvas.permute(2, 0, 1).to(x.dtype), x, alpha=self.spread)
+
+
 class MapDecoder(Drawer):
     def __init__(self, config: DecoderConfig, maps: Sequence[tuple[int, int, int]]) -> None:
         """`maps` has the height, width and channels of each expert's last feature map."""
@@ -36,11 +53,12 @@ class MapDecoder(Drawer):
         self.maps, self.base, self.resolution = maps, config.base, config.resolution
         self.inputs, self.noise_sizes = sum(map(math.prod, maps)), []
         first, last = config.widths[0], config.widths[-1]
-        layers = [_normed(nn.Conv2d(sum(shape[2] for shape in maps), first, 1)), nn.ReLU(True)]
+        entry = nn.Conv2d(sum(shape[2] for shape in maps), first, 1)
+        layers = [_normed(entry), _Placed(config, 0), nn.ReLU(True)]
         layers += [_Residual(first) for _ in range(config.blocks)]
-        for wide, narrow in pairwise(config.widths):
+        for level, (wide, narrow) in enumerate(pairwise(config.widths), 1):
             doubling = nn.ConvTranspose2d(wide, narrow, 4, stride=2, padding=1, bias=False)
-            layers += [_normed(doubling), nn.ReLU(True), _Residual(narrow)]
+            layers += [_normed(doubling), _Placed(config, level), nn.ReLU(True), _Residual(narrow)]
         self.layers = nn.Sequential(*layers, nn.Conv2d(last, 3, 1))
 
     def forward(self, codes: Tensor, noise: Tensor | None = None) -> Tensor:

@@ -42,10 +42,13 @@ class FNM(StyleFNM):
         return torch.cat(maps, dim=1)
 
     def critic_terms(self, part: Part, fakes: Tensor) -> Terms:
-        """The penalty is on the critics' sum, between each real face and the one drawn for it."""
+        """The penalty is on the critics' sum, between real faces and the wild ones' outputs."""
         terms, reals = super().critic_terms(part, fakes), part["normal_images"]
         share = part.random("blend", "normal", 1, 1, 1, draw=torch.rand)
-        points = reals.lerp(fakes[-len(reals) :].detach(), share).requires_grad_()
+        # Evenly spread, so that however a batch is divided, a real face meets the same output.
+        count = len(reals)
+        wild = torch.arange(count, device=fakes.device) * (len(fakes) - count) // count
+        points = reals.lerp(fakes.detach()[wild], share).requires_grad_()
         scores = self.critics(points) / self.loss.penalty_levels
         penalty = losses.gradient_penalty(scores, [points], self.loss.form)
         return terms | {"loss": terms["loss"] + self.loss.penalty * penalty, "penalty": penalty}

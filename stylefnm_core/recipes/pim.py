@@ -26,7 +26,8 @@ class PIM:
         self, config: Config, experts: Sequence[Expert], device: torch.device, people: int
     ) -> None:
         self.loss, adam, (expert,) = config.loss, config.adam, experts
-        self.warmup = 0 if config.init else config.loss.warmup
+        # A parent has no anchors for this run's people, so they alone still need their warm-up.
+        self.warming = ["anchors"] if config.init else ["decoder", "anchors"]
         self.template = PASSPORT.resized(config.decoder.resolution)
         self.decoder, self.critics = DualPath(config.decoder), Discriminator(config)
         self.recognizer, self.anchors = tunable(expert), Anchors(people, expert.size)
@@ -40,7 +41,7 @@ class PIM:
                 self.recognizer, replace(sub_net, rate=adam.rate * adam.expert_rate)
             ),
         }
-        if config.target and config.loss.domain:
+        if "target" in config.inputs:
             classifier = DomainClassifier(self.decoder.summary_size, config.decoder.latent)
             self.players["domain"] = Player(classifier, adam)
         for player in self.players.values():
@@ -48,11 +49,11 @@ class PIM:
         self.running: dict[str, Tensor] = {}
 
     def agenda(self, clock: int) -> Agenda:
-        return frozenset({"warmup"} if clock < self.warmup else ())
+        return frozenset({"warmup"} if clock < self.loss.warmup else ())
 
     def step(self, parts: Sequence[Part], agenda: Agenda, update: Update) -> int:
         if "warmup" in agenda:
-            update(["decoder", "anchors"], map(self.warmup_terms, parts))
+            update(self.warming, map(self.warmup_terms, parts))
         else:
             drawn = drawn_once(self.draw, parts)
             update("critics", map(self.critic_terms, parts, drawn))
@@ -71,10 +72,12 @@ class PIM:
 
     def warmup_terms(self, part: Part) -> Terms:
         """The pixel loss alone, while the anchors find each person's real frontals."""
-        pixel = pim_losses.pixel(self.draw(part)[1:], part["normal_images"].repeat(2, 1, 1, 1))
         with torch.no_grad():
             features = self.features(part["second_images"])
         identity = self.identity(part, features, part["wild_people"])
+        if "decoder" not in self.warming:
+            return {"loss": self.loss.identity * identity, "anchors": identity}
+        pixel = pim_losses.pixel(self.draw(part)[1:], part["normal_images"].repeat(2, 1, 1, 1))
         return {"loss": self.loss.pixel * pixel + self.loss.identity * identity, "pixel": pixel}
 
     def critic_terms(self, part: Part, drawn: Drawn) -> Terms:

@@ -139,6 +139,10 @@ class Learner:
     def _apply(self, engines: Sequence[Engine], names: Sequence[str], means: Tensor) -> None:
         for engine in engines:
             self.skipped += engine.step()
+        if len(engines) > 1 and engines[0].scale_loss:  # one backward pass has one scale
+            least = torch.stack([engine.loss_scale for engine in engines]).min()
+            for engine in engines:
+                engine.loss_scale.copy_(least)
         if self.config.workers > 1:
             dist.all_reduce(means)
         self.history.append(dict(zip(names, means.clone(), strict=True)))

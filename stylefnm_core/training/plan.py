@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from stylefnm_core import storage
 from stylefnm_core.config import Config
 from stylefnm_core.config.overrides import fixed
 from stylefnm_core.config.presets import DEMO_EXPERT, DEMO_HEADS, DEMO_JUDGE
@@ -35,7 +36,8 @@ def identify(config: Config, run: RunFolder) -> dict[str, Any]:
 
     if config.judge:
         network_identity(config.judge)  # no part of the identity, but a mistake is due now
-    identity = fixed(config) | {role: [*map(data, getattr(config, role))] for role in config.inputs}
+    sets = {role: [*map(data, getattr(config, role))] for role in config.needs.forms}
+    identity = fixed(config) | sets
     if not config.init:
         return identity | {"experts": [*map(network_identity, config.experts)]}
     if run.parent(config.init) == config.init:
@@ -84,8 +86,9 @@ class Plan:
             raise UserError("'experts' names one recognizer twice. Give each once.")
         encoder_files(config, [expert.file for expert in experts])  # each must have what it takes
         start = parent.start(config, experts) if parent else {}
-        if config.critics.pretrained and not run.last_step():
-            start |= pretrained_critics(config, config.critics.pretrained)
+        # Once the run has a checkpoint, the file may be gone.
+        if (file := config.critics.pretrained) and (storage.is_file(file) or not run.last_step()):
+            start |= pretrained_critics(config, file)
         behind = [p for listed in sources.values() for s in listed for p in made_from(s.manifest)]
         lineage = (parent.lineage if parent else Lineage()).extended(people, experts, behind)
         judge = load_expert(config.judge) if config.judge else None

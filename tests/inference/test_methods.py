@@ -93,7 +93,8 @@ def test_evaluate_scores_what_the_model_draws(
     result = json.loads((tmp_path / "out/metrics.json").read_text())
     own = ["tuned expert.onnx", "expert.onnx"] if run.name == "pim" else []
     assert [*result["judges"]] == ["judge.onnx", *own] and result["judges_trained_against"] == own
-    assert result["own_result"] == (own[0] if own else None)
+    assert [result["own_result"], result["baseline"]] == (own or [None, None])
+    assert not [line for line in result["warnings"] if "trained against" in line]
 
     bundle = Bundle.open(str(run / "model"))
     rows = [row for row in Manifest.open(paired_heads).rows() if row["split"] == "test"]

@@ -186,7 +186,7 @@ def test_an_out_that_holds_something_else_is_refused(finished, refused, flags, c
         ("--wild s3://key:hush@bucket/x", "no key, password"),
         ("--target x", "takes no 'target'"),
         ("--method pim", "'critics.design' dynamic"),
-        ("--decoder.base 7", "'decoder.base' 4"),
+        ("--decoder.base 7", "does not use 'decoder.base'"),
         ("--register a/b", "letters, digits"),
         ("--init nowhere", "nowhere does not exist"),
         ("--experts config.yaml", "config.yaml"),

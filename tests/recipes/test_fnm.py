@@ -41,11 +41,11 @@ def test_an_expert_without_a_map_is_refused_by_name(method_configs, recognizer_f
 def test_the_penalty_is_on_the_summed_critics_in_grey_levels(method_configs):
     config = method_configs["fnm"]({"loss.penalty_levels": 127.5})
     recipe = FNM(config, [load_expert(config.experts[0])], torch.device("cpu"))
-    reals = torch.rand(2, 3, 32, 32) * 2 - 1
-    terms = recipe.critic_terms(
-        Part({"normal_images": reals}, 0, 0, 0, 1), reals.repeat(2, 1, 1, 1)
-    )
-    levels = (127.5 * reals + 127.5).requires_grad_()
+    reals, fakes = torch.rand(2, 3, 32, 32) * 2 - 1, torch.rand(6, 3, 32, 32) * 2 - 1
+    terms = recipe.critic_terms(part := Part({"normal_images": reals}, 0, 0, 0, 1), fakes)
+    share = part.random("blend", "normal", 1, 1, 1, draw=torch.rand)
+    blends = (1 - share) * reals + share * fakes[[0, 2]]  # of the four drawn for wild faces
+    levels = (127.5 * blends + 127.5).requires_grad_()
     (slopes,) = torch.autograd.grad(recipe.critics(levels / 127.5 - 1).sum(), levels)
     expected = (slopes.flatten(1).norm(dim=1) - 1).square().mean()
     assert terms["penalty"].item() == pytest.approx(expected.item(), rel=1e-5)

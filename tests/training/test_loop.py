@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,6 +47,14 @@ def test_a_restart_of_any_method_changes_no_bit(method_config, tmp_path, changes
         run_loop(method_config(changes | {"steps": steps}), tmp_path / "staged")
     assert_identical(tmp_path / "whole", tmp_path / "staged")
     assert last_state(tmp_path / "whole")["adam/critics/step"] > 0
+
+
+def test_players_of_one_backward_pass_share_the_least_loss_scale(method_configs, tmp_path):
+    config = method_configs["pim"]({"precision": "fp16", "loss.warmup": 0, "loss.domain": 1e6})
+    run_loop(replace(config, steps=3), tmp_path)
+    state = last_state(tmp_path)
+    scales = {state[f"adam/{name}/loss_scale"].item() for name in ("decoder", "domain", "anchors")}
+    assert scales == {FIRST_LOSS_SCALE / 8}  # the anchors' own gradient never overflowed
 
 
 def test_another_seed_learns_something_else(tiny_config, tmp_path):
