@@ -116,9 +116,7 @@ def paired(sources: dict[str, list[Source]]) -> tuple[dict[str, list[Source]], P
         warn(f"{nameless:,} wild photos have no subject, and are left out.")
 
     if (count := len(faces["wild"]) + len(faces["normal"])) > MANY:
-        warn(
-            f"Pairs come from any shard, so these photos will take about {count // 70_000} GB of memory."
-        )
+        warn(f"Pairs come from any shard, so they need about {count // 70_000} GB of memory.")
 
     people, kept = pa.array(names), dict(sources)
     for role in ("wild", "normal"):

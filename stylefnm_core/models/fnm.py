@@ -30,7 +30,7 @@ class _Residual(nn.Module):
 
 
 class _Placed(nn.Module):
-    """Learns an offset for each position, at the sizes up to `decoder.canvas`. FNM itself has none."""
+    """Learns an offset for each position, at the sizes up to `decoder.canvas`. FNM has none."""
 
     GAIN = 10  # so that it learns sooner than the convolutions, which would find the places slowly
 

@@ -77,13 +77,8 @@ class DomainClassifier(nn.Module):
 
 
 class Anchors(nn.Module):
-    """Each training person's centre in the feature space (section 3.2)."""
+    """Each training person's centre in the feature space (section 3.2), or a part of it."""
 
     def __init__(self, people: int, size: int) -> None:
         super().__init__()
         self.centres = nn.Parameter(torch.randn(people, size) * 0.02)
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Cosines."""
-        with torch.autocast(features.device.type, enabled=False):
-            return F.normalize(features) @ F.normalize(self.centres).T

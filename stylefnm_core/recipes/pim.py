@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from stylefnm_core.config import Config
@@ -27,19 +28,22 @@ class PIM:
     ) -> None:
         self.loss, adam, (expert,) = config.loss, config.adam, experts
         # A parent has no anchors for this run's people, so they alone still need their warm-up.
-        self.warming = ["anchors"] if config.init else ["decoder", "anchors"]
+        self.warming = ["first_anchors"] if config.init else ["decoder", "first_anchors"]
         self.template = PASSPORT.resized(config.decoder.resolution)
         self.decoder, self.critics = DualPath(config.decoder), Discriminator(config)
-        self.recognizer, self.anchors = tunable(expert), Anchors(people, expert.size)
+        self.recognizer = tunable(expert)
+        # An anchor is the sum of two parts. The warm-up fits the first to real frontals. The other
+        # learns at the expert's rate: a quicker one would follow the outputs, and ask nothing.
+        self.anchors = [Anchors(people, expert.size) for _ in range(2)]
         # Their gradient is scaled by λ0. Their decay must be too, or it would be all they learn.
         sub_net = replace(adam, decay=adam.decay * config.loss.identity)
+        tuning = replace(sub_net, rate=adam.rate * adam.expert_rate)
         self.players = {
             "decoder": Player(self.decoder, adam),
             "critics": Player(self.critics, adam),
-            "anchors": Player(self.anchors, sub_net),
-            "recognizer": Player(
-                self.recognizer, replace(sub_net, rate=adam.rate * adam.expert_rate)
-            ),
+            "first_anchors": Player(self.anchors[0], sub_net),
+            "anchors": Player(self.anchors[1], tuning),
+            "recognizer": Player(self.recognizer, tuning),
         }
         if "target" in config.inputs:
             classifier = DomainClassifier(self.decoder.summary_size, config.decoder.latent)
@@ -57,7 +61,7 @@ class PIM:
         else:
             drawn = drawn_once(self.draw, parts)
             update("critics", map(self.critic_terms, parts, drawn))
-            jointly = [name for name in self.players if name != "critics"]
+            jointly = [name for name in self.players if name not in ("critics", "first_anchors")]
             update(jointly, map(self.decoder_terms, parts, drawn))
         return 2 * len(parts[0]["wild_images"])
 
@@ -116,5 +120,7 @@ class PIM:
 
     def identity(self, part: Part, features: Tensor, people: Tensor) -> Tensor:
         tau = pim_losses.attenuation(part["clock"], self.loss)
-        cosines = self.anchors(features)
+        with torch.autocast(features.device.type, enabled=False):
+            centres = self.anchors[0].centres + self.anchors[1].centres
+            cosines = F.normalize(features) @ F.normalize(centres).T
         return pim_losses.enforced_cross_entropy(cosines, people, tau, self.loss.logit_scale)
