@@ -41,7 +41,7 @@ def learner(config: Config, device: torch.device, variant: str) -> Learner:
 
 def random_share(config: Config, experts: Sequence[Expert]) -> Share:
     random, template = np.random.default_rng(0), PASSPORT.resized(config.decoder.resolution)
-    share, roles = {}, {role: (forms, role) for role, forms in config.inputs.items()}
+    share, roles = Share(), {role: (forms, role) for role, forms in config.inputs.items()}
     if config.needs.paired:
         roles |= dict.fromkeys(("normal", "second"), (config.inputs["normal"], "wild"))
         roles["twin"] = roles["wild"]

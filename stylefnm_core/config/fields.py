@@ -33,7 +33,6 @@ class DecoderConfig:
     widths: tuple[int, ...] = setting(
         (512, 512, 512, 512, 256, 128), "channels at each doubling; sets the size", least=1
     )
-    base: int = setting(4, "side of the first feature map, in pixels", least=2, below=33)
     latent: int = setting(512, "length of w, or of PIM's bottleneck", least=1)
     mapping_layers: int = setting(8, "depth of the mapping network", least=1)
     mapping_rate: float = setting(0.01, "the mapping's share of the learning rate", least=1e-6)
@@ -42,6 +41,7 @@ class DecoderConfig:
     )
     canvas: int = setting(0, "largest size at which layers learn an offset for each position")
     clamp: float | None = setting(256.0, "bound on activations, for fp16", least=1)
+    base: int = setting(4, "side of the first feature map, in pixels", least=2, below=33)
     blocks: int = setting(4, "FNM and PIM: residual blocks at the first size")
     kernels: tuple[int, ...] = setting(
         (7, 5), "PIM: odd kernel sides at the largest sizes, and 3 after those", least=1

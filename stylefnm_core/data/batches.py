@@ -96,7 +96,7 @@ class Loader:
 
     def block(self, steps: range) -> Share:
         """The same for several steps, along a first axis."""
-        config, block = self.feed.config, {}
+        config, block = self.feed.config, Share()
         for role, stream in self.streams.items():
             size = config.draws[role] // config.workers
             firsts = [(step * config.workers + self.rank) * size for step in steps]

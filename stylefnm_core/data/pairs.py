@@ -37,18 +37,14 @@ class Pairs:
     def person(self, draw: Draw) -> int:
         return int(self.owners[draw.source][draw.shard][draw.item])
 
-    def partners(self, draw: Draw, random: np.random.Generator) -> tuple[Draw, Draw, Draw]:
+    def partners(self, draw: Draw, random: np.random.Generator) -> list[Draw]:
         """The twin, the frontal that both should become, and a second one, mirrored alike."""
         person = self.person(draw)
         twins = [place for place in self.wild[person] if place != [*draw[:3]]] or [[*draw[:3]]]
         frontals = self.frontals[person]
         target = frontals.pop(random.integers(self.normals[person] or len(frontals)))
         twin, second = (places[random.integers(len(places))] for places in (twins, frontals))
-        return (
-            Draw(*twin, draw.mirrored),
-            Draw(*target, draw.mirrored),
-            Draw(*second, draw.mirrored),
-        )  # type: ignore[call-arg]
+        return [Draw._make([*it, draw.mirrored]) for it in (twin, target, second)]
 
 
 def _faces(sources: list[Source]) -> pa.Table:

@@ -30,6 +30,7 @@ class Expert(nn.Module):
     gain: Tensor
     offset: Tensor
     luma: Tensor
+    size: int  # of a feature
 
     def __init__(self, name: str, weights: bytes, preprocessing: Preprocessing) -> None:
         super().__init__()

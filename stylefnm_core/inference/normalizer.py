@@ -96,8 +96,9 @@ class Normalizer:
         self._encoding = Encoding.of(
             model.config, model.experts, runtime.experts, runtime.recognizer
         )
-        self._recognizer = functools.cache(
-            lambda spec: runtime.recognizer(find_expert(spec) if spec else model.recognizer)
+        self._recognizer = functools.cache(lambda spec: runtime.recognizer(find_expert(spec)))
+        self._own = functools.cache(
+            lambda: model.recognizer and runtime.recognizer(model.recognizer)
         )
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
 
@@ -162,8 +163,7 @@ class Normalizer:
         """
         if not 0 <= weight <= 1:
             raise UserError(f"weight cannot be {weight}. Give a share from 0 to 1.")
-        spec = recognizer and os.fspath(recognizer)
-        network = self._recognizer(spec) if spec or self.model.recognizer else None
+        network = self._recognizer(os.fspath(recognizer)) if recognizer else self._own()
 
         def views(crops: Sequence[Crop]) -> list[Views[Vector]]:
             faces = self._redraw_batch(crops)

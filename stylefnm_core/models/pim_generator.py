@@ -111,7 +111,7 @@ class DualPath(Drawer):
             F.pad(code, (0, self.noise_sizes[0])) if noise is None else torch.cat([code, noise], 1)
         )
         seed = self.seed(code).unflatten(1, (self.base, self.base, -1)).permute(0, 3, 1, 2)
-        x, drawn = self.first(torch.cat([seed, encoded.maps[-1]], 1)), []
+        x, drawn = self.first(torch.cat([seed, encoded.maps[-1]], 1)), list[Tensor]()
         for merge, rank in zip(self.merges, reversed(range(len(self.merges))), strict=True):
             others = [encoded.maps[rank]]
             if rank < SCALES:
