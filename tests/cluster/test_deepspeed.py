@@ -63,8 +63,12 @@ def folder(tiny_config, method_configs, tmp_path_factory):
         for steps in (1, 3, 6):
             staged = two | VARIANTS["wasserstein"] | {"steps": steps}
             runs.append((f"restarted-{zero}", tiny_config(staged)))
+    threads = torch.get_num_threads()
     for method, config in method_configs.items():
-        run_loop(config(), folder / method)
+        # In the workers' pieces and threads: other rounding takes some activation across a kink.
+        torch.set_num_threads(1)
+        run_loop(config({"batch.accumulate": 2}), folder / method)
+        torch.set_num_threads(threads)
         for zero in STAGES:
             two = {"backend": "ray", "workers": 2, "zero": zero}
             runs.append((f"{method}-{zero}", config(two)))

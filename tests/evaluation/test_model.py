@@ -23,7 +23,9 @@ PALE = (240, 200, 180)
 class Whitewash(torch.nn.Module):
     """A decoder that paints everybody one pale colour."""
 
-    constant = torch.tensor(PALE).view(1, 3, 1, 1) / 127.5 - 1
+    def __init__(self):
+        super().__init__()
+        self.constant = torch.nn.Parameter(torch.tensor(PALE).view(1, 3, 1, 1) / 127.5 - 1, False)
 
     def forward(self, features):
         return self.constant.expand(len(features), 3, 32, 32)

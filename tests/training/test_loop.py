@@ -49,6 +49,20 @@ def test_a_restart_of_any_method_changes_no_bit(method_config, tmp_path, changes
     assert last_state(tmp_path / "whole")["adam/critics/step"] > 0
 
 
+def test_no_method_depends_on_how_its_batch_is_divided(method_config, tmp_path):
+    changes, results = {"loss.warmup": 0, "steps": 1, "adam.rate": 0}, []
+    for pieces in (1, 2):
+        out = tmp_path / str(pieces)
+        (report,) = run_loop(method_config(changes | {"batch.accumulate": pieces}), out)
+        losses = {name: value for name, value in report.scalars.items() if "loss/" in name}
+        state = last_state(out)
+        moments = [state[name].flatten() for name in sorted(state) if "/exp_avg/" in name]
+        results.append((losses, torch.cat(moments)))
+    (losses, whole), (divided_losses, divided) = results
+    assert divided_losses == pytest.approx(losses, rel=1e-4, abs=1e-6)
+    assert (divided - whole).norm() < 2e-3 * whole.norm()
+
+
 def test_players_of_one_backward_pass_share_the_least_loss_scale(method_configs, tmp_path):
     config = method_configs["pim"]({"precision": "fp16", "loss.warmup": 0, "loss.domain": 1e6})
     run_loop(replace(config, steps=3), tmp_path)
