@@ -67,4 +67,5 @@ def test_the_installed_command_trains(source, tiny_config, tmp_path, package, ba
     config = config_file(tiny_config({"backend": backend}), tmp_path)
     printed = call(home / "bin/stylefnm", "train", *config, "--out", "run", cwd=tmp_path)
     assert f"{tmp_path}/run/model" in printed
-    assert sorted(os.listdir(tmp_path / "run")) == ["checkpoints", "model", "run.json", "samples"]
+    written = {"checkpoints", "drivers", "mlflow.json", "model", "run.json", "samples"}
+    assert {*os.listdir(tmp_path / "run")} == written
